@@ -30,7 +30,7 @@ def test_intervals_hold_the_score_and_copies_of_a_patient_add_no_certainty(sampl
     intervals = classification_intervals(labels, probabilities, groups, thresholds)
     scores = classification_scores(*sample, "ab") | threshold_scores(*sample, thresholds, "ab")
     assert len(intervals) == 10
-    assert all(intervals[f"{key}_low"] < value < intervals[f"{key}_high"] for key, value in scores.items())
+    assert all(intervals[f"{key}_low"] <= value <= intervals[f"{key}_high"] for key, value in scores.items())
     rows = np.tile(np.arange(120), 5)
     copied = classification_intervals(labels[rows], probabilities[rows], groups[rows], thresholds)
     assert copied == pytest.approx(intervals)

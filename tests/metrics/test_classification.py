@@ -35,9 +35,11 @@ def test_missing_labels_are_ignored_as_in_torchmetrics():
     probabilities = random.random((200, 3)).round(2)
     scores = classification_scores(labels, probabilities, "abc")
     given = torch.tensor(probabilities), torch.tensor(np.nan_to_num(labels, nan=-1)).long(), 3
-    assert scores["auroc"] == pytest.approx(reference.multilabel_auroc(*given, ignore_index=-1), abs=1e-6)
-    assert scores["auprc"] == pytest.approx(reference.multilabel_average_precision(*given, ignore_index=-1), abs=1e-6)
-    assert scores["accuracy"] == pytest.approx(reference.multilabel_accuracy(*given, ignore_index=-1), abs=1e-6)
+    assert scores["auroc"] == pytest.approx(reference.multilabel_auroc(*given, ignore_index=-1).item(), abs=1e-6)
+    assert scores["auprc"] == pytest.approx(
+        reference.multilabel_average_precision(*given, ignore_index=-1).item(), abs=1e-6
+    )
+    assert scores["accuracy"] == pytest.approx(reference.multilabel_accuracy(*given, ignore_index=-1).item(), abs=1e-6)
 
 
 @pytest.mark.filterwarnings("error")
