@@ -1,0 +1,101 @@
+"""DenseNet (Huang et al. 2017, arXiv 1608.06993), with torchvision's parameter names."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from rfgabor.errors import InputError
+from rfgabor.nn.plan import ConvFactory, RegularizerFactory, stage_plans
+
+
+def _named(**layers: nn.Module) -> nn.Sequential:
+    return nn.Sequential(OrderedDict(layers))
+
+
+class DenseBlock(nn.ModuleDict):
+    """Each layer reads all the maps so far, and adds its own."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self.values():
+            x = torch.cat([x, layer(x)], 1)
+        return x
+
+
+class DenseNet(nn.Module):
+    """Gives the last feature map, or logits if `num_classes` is set. The defaults are DenseNet-121.
+
+    `conv` builds the 3×3 convolutions; a stage is a dense block. `regularizer` follows each dense layer and transition.
+    The `imagenet` stem shrinks the image fourfold, `cifar` keeps its size, and `auto` keeps it up to 64 pixels.
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 3,
+        conv: ConvFactory | None = None,
+        regularizer: RegularizerFactory | None = None,
+        depths: Sequence[int] = (6, 12, 24, 16),
+        growth: int = 32,
+        stem: Literal["auto", "cifar", "imagenet"] = "imagenet",
+        image_size: Sequence[int] | None = None,
+        pretrained: bool | str = False,
+        num_classes: int | None = None,
+    ) -> None:
+        super().__init__()
+        if not depths or min(*depths, growth) < 1:
+            raise InputError("backbone.depths and backbone.growth must be positive, such as [6,12,24,16] and 32.")
+        if stem not in ("auto", "cifar", "imagenet"):
+            raise InputError(f"backbone.stem={stem}: choose auto, cifar or imagenet.")
+        regularizer = regularizer or nn.Identity
+        plans = stage_plans(conv, len(depths), [len(depths)] if pretrained else None)
+        self.stages = [stage for stage, plan in enumerate(plans, 1) if plan.layer is not nn.Conv2d]
+
+        small = stem == "cifar" or (stem == "auto" and image_size is not None and max(image_size) <= 64)
+        width, kernel = 2 * growth, 3 if small else 7
+        self.features = _named(
+            conv0=nn.Conv2d(in_channels, width, kernel, 1 if small else 2, kernel // 2, bias=False),
+            norm0=nn.BatchNorm2d(width),
+            relu0=nn.ReLU(inplace=True),
+            pool0=nn.Identity() if small else nn.MaxPool2d(3, 2, 1),
+        )
+        for stage, (depth, plan) in enumerate(zip(depths, plans, strict=True), 1):
+            block, new, neck = DenseBlock(), plan.widen(growth), 4 * growth
+            for number in range(1, depth + 1):
+                block[f"denselayer{number}"] = _named(
+                    norm1=nn.BatchNorm2d(width),
+                    relu1=nn.ReLU(inplace=True),
+                    conv1=nn.Conv2d(width, neck, 1, bias=False),
+                    norm2=nn.BatchNorm2d(neck),
+                    relu2=nn.ReLU(inplace=True),
+                    conv2=plan(neck, new, 3, padding=1, bias=False),
+                    regularizer=regularizer(),
+                )
+                width += new
+            self.features.add_module(f"denseblock{stage}", block)
+            if stage < len(depths):
+                transition = _named(
+                    norm=nn.BatchNorm2d(width),
+                    relu=nn.ReLU(inplace=True),
+                    pool=nn.AvgPool2d(2),  # commutes with the 1×1 convolution, which then costs a quarter
+                    conv=nn.Conv2d(width, width // 2, 1, bias=False),
+                    regularizer=regularizer(),
+                )
+                self.features.add_module(f"transition{stage}", transition)
+                width //= 2
+        self.features.add_module("norm5", nn.BatchNorm2d(width))
+        self.out_channels = width
+        self.classifier = nn.Linear(width, num_classes) if num_classes else None
+
+        for name, module in self.features.named_modules():
+            if type(module) is nn.Conv2d and name.rpartition(".")[2] in ("conv", "conv0", "conv1", "conv2"):
+                nn.init.kaiming_normal_(module.weight)
+        if pretrained:
+            from rfgabor.backbones.pretrained import load_pretrained
+
+            load_pretrained(self, pretrained, "timm/densenet121.tv_in1k")
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.features(x).relu()
+        return self.classifier(x.mean((2, 3))) if self.classifier else x
