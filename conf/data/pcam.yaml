@@ -1,0 +1,3 @@
+name: pcam
+_target_: rfgabor.data.pcam.pcam
+root: datasets/pcam

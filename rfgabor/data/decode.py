@@ -1,0 +1,125 @@
+"""Packing's slow half: every image decoded once, on all cores, into small lots that outlive an interruption."""
+
+import json
+import logging
+import os
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from rfgabor.data import geometry, masks
+from rfgabor.data.cache import key_of
+from rfgabor.data.manifest import Manifest
+from rfgabor.data.preprocess import Preprocess
+from rfgabor.data.store import Store
+from rfgabor.errors import InputError
+from rfgabor.files import atomic
+
+log = logging.getLogger(__name__)
+
+LOT = 16  # images, on average
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """What decoding learned of one image."""
+
+    problem: str = ""
+    shape: Sequence[int] = ()
+    bits: int = 8
+    peak: int = 0
+    window: Sequence[float] = ()
+    codes: Sequence[int] = ()
+
+
+def in_parallel(function: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
+    """An ordered map on a thread a core (decoders release the GIL), with only a few jobs in flight."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    pool = ThreadPoolExecutor(cores)
+    pending: deque[Future[R]] = deque()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(function, job))
+            if len(pending) > 4 * cores:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def progress(what: str, total: int) -> "tqdm[Any]":
+    return tqdm(desc=what, total=total, unit="image", delay=1, leave=False)
+
+
+def plan_lots(stamps: list[str], folder: Path) -> dict[Path, range]:
+    """Lots end where a stamp says so, not at fixed counts: mending or dropping a file spoils only its own lot."""
+    lots, start = {}, 0
+    seen: Counter[str] = Counter()  # a table may list the same files twice
+    for stop, stamp in enumerate(stamps, 1):
+        if zlib.crc32(os.fsencode(stamp)) % LOT == 0 or stop - start == 4 * LOT or stop == len(stamps):
+            name = key_of(stamps[start:stop])
+            seen[name] += 1
+            lots[folder / f"{name}-{seen[name]}.lot"] = range(start, stop)
+            start = stop
+    return lots
+
+
+def decode_one(manifest: Manifest, index: int, preprocess: Preprocess) -> tuple[Note, list[NDArray[Any]]]:
+    """An image's pixels and, if it has a mask, that mask's codes; or only a note of what is wrong."""
+    try:
+        if isinstance(manifest.images, Store):
+            pixels = manifest.images.take(np.array([index]))[0]
+            bits = 8 * pixels.itemsize
+        else:
+            from rfgabor.data.images import read_image
+
+            picture = read_image(manifest.images[index])
+            pixels, bits = picture.pixels, picture.bits
+        shaped = preprocess.shape(pixels, bits)
+        arrays, found = [shaped.pixels], []
+        if manifest.masks is not None:
+            roi = manifest.rois[index] if manifest.rois else None
+            codes = masks.read_codes(manifest.masks[index], roi, pixels.shape[:2], manifest.mask_kind)
+            found = np.unique(codes).tolist()
+            arrays.append(geometry.nearest(codes, shaped.window, shaped.pixels.shape[:2], masks.OUTSIDE))
+    except InputError as error:
+        return Note(str(error)), []
+    return Note("", shaped.pixels.shape, bits, shaped.peak, shaped.window, found), arrays
+
+
+def decode(manifest: Manifest, lots: dict[Path, range], preprocess: Preprocess) -> list[Note]:
+    """Write the lots that are not there yet. Each is its arrays end to end, beside a file of notes."""
+
+    def work(lot: Path) -> list[Note]:
+        listing = lot.with_suffix(".json")
+        if lot.exists() and listing.exists():
+            return [Note(*fields) for fields in json.loads(listing.read_text())]
+        notes = []
+        with atomic(lot) as scratch, scratch.open("wb") as file:
+            for index in lots[lot]:
+                note, arrays = decode_one(manifest, index, preprocess)
+                notes.append(note)
+                for array in arrays:
+                    np.save(file, array)
+        if not any(note.problem for note in notes):  # a failure may pass, as when a decoder is installed
+            with atomic(listing) as scratch:
+                scratch.write_text(json.dumps([[getattr(note, name) for name in Note.__slots__] for note in notes]))
+        return notes
+
+    notes: list[Note] = []
+    with progress("Decoding", len(manifest.images)) as bar:
+        for some in in_parallel(work, lots):
+            notes += some
+            bar.update(len(some))
+    return notes
