@@ -1,7 +1,8 @@
 """A dataset that is checked, packed and split: all that training sees of the data."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ class Dataset:
     ids: NDArray[np.str_]
     groups: NDArray[np.str_]  # what splits and bootstraps keep together: the patient, else the image
     grouped_by: Literal["patient", "image"]
-    splits: NDArray[np.str_]
+    splits: NDArray[np.str_]  # one of SPLITS, or "" for a sample that `limit` or an evaluation leaves out
     classes: list[str]
     pixels: Store
     preprocess: Preprocess
@@ -35,3 +36,19 @@ class Dataset:
 
     def rows(self, split: str) -> NDArray[np.int64]:
         return np.flatnonzero(self.splits == split)
+
+    def image(self, row: int) -> NDArray[Any]:
+        """One sample's (H, W, C) pixels; of a bag, the first image's."""
+        if self.sizes is not None:
+            return next(self._unflatten(self.pixels, [row]))
+        return self.pixels.take(np.array([row if self.bags is None else self.bags[row]]))[0]
+
+    def masks_of(self, rows: Iterable[int]) -> Iterator[NDArray[np.uint8]]:
+        assert self.masks is not None
+        return self._unflatten(self.masks, rows)
+
+    def _unflatten(self, store: Store, rows: Iterable[int]) -> Iterator[NDArray[Any]]:
+        assert self.sizes is not None
+        starts = np.r_[0, self.sizes.prod(axis=1).cumsum()]
+        for row in rows:
+            yield store.take(np.arange(starts[row], starts[row + 1]).reshape(self.sizes[row]))

@@ -1,7 +1,6 @@
 """Packing's slow half: every image decoded once, on all cores, into small lots that outlive an interruption."""
 
 import json
-import logging
 import os
 import zlib
 from collections import Counter, deque
@@ -17,13 +16,12 @@ from tqdm import tqdm
 
 from rfgabor.data import geometry, masks
 from rfgabor.data.cache import key_of
+from rfgabor.data.images import read_image
 from rfgabor.data.manifest import Manifest
 from rfgabor.data.preprocess import Preprocess
 from rfgabor.data.store import Store
 from rfgabor.errors import InputError
 from rfgabor.files import atomic
-
-log = logging.getLogger(__name__)
 
 LOT = 16  # images, on average
 T = TypeVar("T")
@@ -38,6 +36,7 @@ class Note:
     shape: Sequence[int] = ()
     bits: int = 8
     peak: int = 0
+    step: int = 1
     window: Sequence[float] = ()
     codes: Sequence[int] = ()
 
@@ -82,8 +81,6 @@ def decode_one(manifest: Manifest, index: int, preprocess: Preprocess) -> tuple[
             pixels = manifest.images.take(np.array([index]))[0]
             bits = 8 * pixels.itemsize
         else:
-            from rfgabor.data.images import read_image
-
             picture = read_image(manifest.images[index])
             pixels, bits = picture.pixels, picture.bits
         shaped = preprocess.shape(pixels, bits)
@@ -95,7 +92,7 @@ def decode_one(manifest: Manifest, index: int, preprocess: Preprocess) -> tuple[
             arrays.append(geometry.nearest(codes, shaped.window, shaped.pixels.shape[:2], masks.OUTSIDE))
     except InputError as error:
         return Note(str(error)), []
-    return Note("", shaped.pixels.shape, bits, shaped.peak, shaped.window, found), arrays
+    return Note("", shaped.pixels.shape, bits, shaped.peak, shaped.step, shaped.window, found), arrays
 
 
 def decode(manifest: Manifest, lots: dict[Path, range], preprocess: Preprocess) -> list[Note]:

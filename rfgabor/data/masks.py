@@ -7,62 +7,108 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rfgabor.data.images import COLOUR, read_mask
 from rfgabor.data.manifest import UNLABELLED
 from rfgabor.errors import InputError
 
 log = logging.getLogger(__name__)
 
+Codes = NDArray[np.int32]
+
 OUTSIDE = -1  # a code: no label here
 ON = {1, 255, 65535}  # how binary masks say "yes"
 EXCLUDED = (127, 128)  # mid-grey in an edge mask
-MANY = 24  # more levels than this, mostly near the two ends, are a binary mask's compression noise or soft outline
+NOISY = 16  # more codes than this may be two, blurred by compression or a soft brush
+MAX_CLASSES = 100
 
 
-def read_codes(mask: Path, roi: Path | None, size: tuple[int, int], kind: str) -> NDArray[np.int32]:
+def read_codes(mask: Path, roi: Path | None, size: tuple[int, int], kind: str) -> Codes:
     """A mask's codes, OUTSIDE where it has no label. Edges become 1 on 0."""
     codes = _read(mask, size)
     inside = np.ones(size, bool) if roi is None else _denoise(_read(roi, size), roi) > 0
     if not inside.any():
         raise InputError(f"{roi} is empty, so no pixel of its image has a label: draw the region, or drop the image.")
     if kind == "edges":
-        return _edges(codes, inside)
-    return np.where(inside, _denoise(codes, mask), OUTSIDE).astype(np.int32)
+        return _edges(codes, inside, mask)
+    codes = _denoise(codes, mask)
+    if (count := len(np.unique(codes[inside]))) > MAX_CLASSES:
+        raise InputError(f"{mask} has {count} values, and the limit is {MAX_CLASSES}: save one value for each class.")
+    return np.where(inside, codes, OUTSIDE)
 
 
-def _read(path: Path, size: tuple[int, int]) -> NDArray[np.int32]:
-    from rfgabor.data.images import read_mask
-
+def _read(path: Path, size: tuple[int, int]) -> Codes:
     codes = read_mask(path)
     if codes.shape != size:
         raise InputError(
             f"{path} is {codes.shape[1]}×{codes.shape[0]} but its image is {size[1]}×{size[0]}: save it at that size."
         )
-    return codes.astype(np.int32)
-
-
-def _denoise(codes: NDArray[np.int32], path: Path) -> NDArray[np.int32]:
     return codes
 
 
-def _edges(codes: NDArray[np.int32], inside: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """Lines are the rarer of the two levels."""
-    levels = np.unique(codes[inside])
+def _colours(codes: Codes) -> Codes:
+    """(H, W, 3), or (H, W, 1) if all is grey."""
+    codes = codes[..., None]
+    if codes.max() < COLOUR:
+        return codes
+    return np.where(codes < COLOUR, codes, codes >> np.array([16, 8, 0], np.int32) & 255)
+
+
+def _denoise(codes: Codes, path: Path) -> Codes:
+    """Two clean codes, if the mask is one colour on black (or the reverse) but for noise along its outlines."""
+    lossy = path.suffix.lower() in (".jpg", ".jpeg")
+    if not codes.any() or (not lossy and len(np.unique(codes)) <= NOISY):
+        return codes
+    from scipy.ndimage import binary_erosion
+
+    colours = _colours(codes)
+    level = colours.max(axis=2)
+    on = level > level.max() / 2
+    colour = np.median(colours[on], axis=0)
+    # Noise is speckled or thin. A patch of a third colour is another class.
+    stray = np.abs(colours - on[..., None] * colour).max(axis=2) > 32
+    if 100 <= colour.max() <= 255 and not binary_erosion(stray, np.ones((4, 4))).any():
+        red, green, blue = np.resize(np.rint(np.rint(colour / 127.5) * 127.5).astype(int), 3).tolist()
+        return on * np.int32(red if red == green == blue else COLOUR + (red << 16) + (green << 8) + blue)
+    if lossy:
+        raise InputError(f"{path}: JPEG has blurred this mask's classes into each other. Save the original as PNG.")
+    return codes
+
+
+def _edges(codes: Codes, inside: NDArray[np.bool_], path: Path) -> Codes:
+    """Lines are the rarer of two levels."""
+    level = _colours(codes).mean(axis=2, dtype=np.float32)
+    levels = np.unique(level[inside])
     if len(levels) == 3 and levels[1] in EXCLUDED:
-        inside = inside & (codes != levels[1])
-    bright = codes > (int(levels[0]) + int(levels[-1])) / 2
-    edges = bright if bright[inside].mean() <= 0.5 else ~bright
-    return np.where(inside, edges, OUTSIDE).astype(np.int32)
+        inside = inside & (level != levels[1])
+    bright = level > (levels[0] + levels[-1]) / 2
+    share = bright[inside].mean()
+    if 0.45 < share < 0.55:
+        raise InputError(f"{path} is about half bright and half dark, so neither is the lines: is it an edge mask?")
+    return np.where(inside, bright if share < 0.5 else ~bright, np.int32(OUTSIDE))
 
 
 def class_table(found: list[list[int]], names: list[str], kind: str) -> tuple[dict[int, int], list[str]]:
     """Each code's class, and the classes' names, given the codes found in each mask."""
-    marks = [set(codes) - {OUTSIDE} for codes in found]
-    codes = sorted(set().union(*marks))
+    marks = [set(codes) - {OUTSIDE, 0} for codes in found]
+    codes = sorted({code for codes in found for code in codes} - {OUTSIDE})
     table = {OUTSIDE: UNLABELLED}
-    if kind == "edges" or (set(codes) <= ON | {0} and all(len(mark - {0}) < 2 for mark in marks) and len(names) < 3):
-        names = names or ["background", "edge" if kind == "edges" else "foreground"]
+    if len(codes) < 2:
+        raise InputError("All masks hold one and the same value, so there is nothing to learn: check the mask files.")
+    if set(codes) <= ON | {0} and all(len(mark) < 2 for mark in marks) and 0 in codes and len(names) < 3:
+        names = names if len(names) == 2 else ["background", "edge" if kind == "edges" else "foreground"]
         return table | {code: int(code > 0) for code in codes}, names
-    return table | {code: index for index, code in enumerate(codes)}, names or ["background", *map(str, codes[1:])]
+    if len(codes) > 2 and codes[-1] == 255 and codes[-2] < 32 and len(names) != len(codes):
+        log.info("Masks number their classes from 0, so pixels of 255 count as unlabelled")
+        table[codes.pop()] = UNLABELLED
+    if len(codes) > MAX_CLASSES:
+        raise InputError(f"The masks hold {len(codes)} values, and the limit is {MAX_CLASSES}: use one for each class.")
+    if codes[-1] < len(names):
+        return table | {code: code for code in codes}, names
+    titles = [f"#{code - COLOUR:06x}" if code >= COLOUR else str(code) for code in codes]
+    if names and len(names) != len(codes):
+        raise InputError(f"The data names {len(names)} classes, but its masks hold the values {', '.join(titles)}.")
+    names = names or ["background", *(titles[1:] if len(codes) > 2 else ["foreground"])]
+    return table | {code: index for index, code in enumerate(codes)}, names
 
 
 def to_classes(codes: NDArray[Any], table: dict[int, int]) -> NDArray[np.uint8]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from rfgabor.data import masks
 from rfgabor.data.cache import cache_root, cached, code_key, key_of, locked, need_space, stamp
 from rfgabor.data.decode import Note, decode, decode_one, in_parallel, plan_lots, progress
+from rfgabor.data.images import MAX_SIDE, image_size
 from rfgabor.data.manifest import Manifest
 from rfgabor.data.preprocess import Preprocess, white_for
 from rfgabor.data.settings import DataSettings
@@ -69,7 +70,7 @@ def pack(manifest: Manifest, settings: DataSettings, trained: Preprocess | None 
         if paths:
             stamps = [f"{known}|{path and stamp(path)}" for known, path in zip(stamps, paths, strict=True)]
 
-    code = code_key("images", "geometry", "preprocess", "masks", "decode", "pack")
+    code = code_key("images", "formats", "dicom", "geometry", "preprocess", "masks", "decode", "pack")
     asked = trained or (settings.size, settings.fit, settings.foreground, settings.channels)
     key = key_of(code, asked, stamps, manifest.mask_kind, manifest.masks and manifest.classes)
 
@@ -132,6 +133,8 @@ def _digest_store(store: Store, folder: Path) -> None:
 
 def _geometry(manifest: Manifest, settings: DataSettings) -> Preprocess:
     size = (settings.size, settings.size) if isinstance(settings.size, int) else settings.size
+    if size and max(size) > MAX_SIDE:
+        raise InputError(f"data.size={settings.size} is past the limit of {MAX_SIDE:,} pixels a side: lower it.")
     if manifest.masks is None:
         size = size or _default_size(manifest.images)
     elif size and manifest.mask_kind == "edges":
@@ -143,16 +146,19 @@ def _geometry(manifest: Manifest, settings: DataSettings) -> Preprocess:
 
 def _default_size(images: list[Path] | Store) -> tuple[int, int]:
     def header(path: Path) -> tuple[int, int] | None:
-        from rfgabor.data.images import image_size
-
         try:
             return image_size(path)
         except InputError:
             return None  # decoding reports it
 
-    sizes: list[Any] = []
-    for size in [images.row_shape[:2]] if isinstance(images, Store) else filter(None, map(header, images)):
-        sizes.append(tuple(size))
+    if isinstance(images, Store):
+        sizes = [(images.row_shape[0], images.row_shape[1])]
+    else:
+        sizes = []
+        with progress("Measuring", len(images)) as bar:
+            for path in images:
+                sizes += filter(None, [header(path)])
+                bar.update()
     if len(set(sizes)) == 1 and max(sizes[0]) <= OWN_SIZE_UP_TO:
         return sizes[0]
     # Square, as the eight transforms need, and no larger than the typical image.
@@ -174,7 +180,7 @@ def _intensity(shaping: Preprocess, notes: list[Note], channels: int | None) -> 
     """One white point for all 16-bit files, so that a dark image stays darker than a bright one."""
     good = [note for note in notes if not note.problem]
     peaks = [note.peak for note in good if note.bits >= 16]
-    white = white_for(max(peaks)) if peaks else None
+    white = white_for(max(peaks), math.gcd(*(note.step for note in good if note.bits >= 16))) if peaks else None
     brightness = [note.peak / _white(note, white) for note in good]
     if white and (dark := sum(peak * 16 <= white for peak in peaks)):
         log.warning(
@@ -221,7 +227,7 @@ def _assemble(
                     white = _white(note, preprocess.white)
                     if unseen:
                         name = "An image" if isinstance(manifest.images, Store) else str(manifest.images[index])
-                        white = preprocess.white_of(note.bits, note.peak, name)
+                        white = preprocess.white_of(note.bits, note.peak, note.step, name)
                     pixels = preprocess.tone(np.load(file), white)
                     digests[index], blank[index] = _digest(pixels), _is_blank(pixels)
                     codes = np.load(file) if manifest.masks is not None else None

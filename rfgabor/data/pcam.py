@@ -5,6 +5,7 @@ import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from rfgabor.errors import InputError
 
 ROOT = "datasets/pcam"
 URL = "https://zenodo.org/records/2546921/files/"
+KAGGLE = "train_labels.csv"
 CLASSES = ["normal", "tumor"]
 PARTS = {"train": "train", "val": "valid", "test": "test"}
 MD5 = {  # of the .gz files
@@ -33,9 +35,12 @@ MD5 = {  # of the .gz files
 BLOCK = 2**25  # bytes in memory while unpacking
 
 
-def pcam(root: str = ROOT, download: bool = True, cache: str | None = None) -> Manifest:
-    folder = Path(root).expanduser()
-    folder = next((f for f in (folder, folder / "pcam") if any(_find(f, key) for key in MD5)), folder)
+def pcam(root: str = ROOT, download: bool = True, allow_missing: bool = False, cache: str | None = None) -> Manifest:
+    places = Path(root).expanduser(), Path(root).expanduser() / "pcam"
+    official = [place for place in places if any(_find(place, key) for key in MD5)]
+    if not official and (tables := [place / KAGGLE for place in places if (place / KAGGLE).is_file()]):
+        return _kaggle(tables[0], allow_missing)
+    folder = (official or places)[0]
     if missing := {f"{_name(key)}.gz": md5 for key, md5 in MD5.items() if not _find(folder, key)}:
         fetch(missing, URL, folder, default=ROOT, download=download, cache=cache)
     files = {key: path for key in MD5 if (path := _find(folder, key))}
@@ -54,6 +59,14 @@ def pcam(root: str = ROOT, download: bool = True, cache: str | None = None) -> M
         splits += [split] * count
     images = Store(tuple(store.parts[0] for store in stores), stores[0].row_shape, stores[0].dtype)
     return Manifest(ids, images, CLASSES, np.concatenate(labels), splits=splits, trusted_splits=True)
+
+
+def _kaggle(file: Path, allow_missing: bool) -> Manifest:
+    """Only Kaggle's train folder has labels, so all splits are drawn from it."""
+    from rfgabor.data.table import table
+
+    manifest = table(str(file), str(file.parent / "train"), {"image": "id"}, allow_missing, classes=["0", "1"])
+    return replace(manifest, classes=CLASSES)
 
 
 def _name(key: str) -> str:

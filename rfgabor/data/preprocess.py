@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from rfgabor.data import geometry
 from rfgabor.data.geometry import Window
+from rfgabor.data.images import read_image
 
 log = logging.getLogger(__name__)
 
-DEPTHS = (16, 12, 14, 10, 8)  # what a 16-bit file may hold, the most usual first
+WHITES = [2**bits - 1 for bits in (16, 12, 14, 10, 8)]  # what a 16-bit file may hold, the most usual first
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -24,11 +25,17 @@ class Shaped(NamedTuple):
     window: Window
     bits: int  # as declared
     peak: int  # the source's highest value
+    step: int  # what all its values are multiples of, if it declares 16 bits
 
 
-def white_for(peak: int) -> int:
-    """White at the smallest usual depth that holds `peak`."""
-    return min(2**bits - 1 for bits in DEPTHS if peak < 2**bits)
+def widened_to(peak: int, step: int) -> int | None:
+    """White, if the values are those of an 8-bit picture multiplied up, however dark it is."""
+    return 65535 if step % 257 == 0 or step == 256 else 4095 if step == 16 and peak <= 4095 else None
+
+
+def white_for(peak: int, step: int) -> int:
+    """White for a whole dataset's 16-bit files: that of the smallest usual depth that holds them all."""
+    return widened_to(peak, step) or min(white for white in WHITES if white >= peak)
 
 
 @dataclass(frozen=True)
@@ -55,22 +62,21 @@ class Preprocess:
 
     def locate(self, path: Path) -> tuple[NDArray[Any], Window]:
         """The pixels, and where they lie in the file's image."""
-        from rfgabor.data.images import read_image
-
         picture = read_image(Path(path))
         shaped = self.shape(picture.pixels, picture.bits)
-        return self.tone(shaped.pixels, self.white_of(shaped.bits, shaped.peak, str(path))), shaped.window
+        white = self.white_of(shaped.bits, shaped.peak, shaped.step, str(path))
+        return self.tone(shaped.pixels, white), shaped.window
 
     def shape(self, pixels: NDArray[Any], bits: int) -> Shaped:
         """The first half, which needs no knowledge of other images."""
-        if pixels.shape[2] == 3 and all(np.array_equal(pixels[..., 0], pixels[..., c]) for c in (1, 2)):
-            pixels = pixels[..., :1]
         peak, window = int(pixels.max()), Window()
+        stride = 1 + max(pixels.shape) // 128
+        step = int(np.gcd.reduce(pixels[::stride, ::stride], axis=None, initial=peak)) if bits >= 16 else 1
         if self.size:
             region = geometry.foreground(pixels) if self.foreground else window
             window = geometry.place(region, pixels.shape[:2], self.size, self.fit)
             pixels = geometry.resample(pixels, window, self.size)
-        return Shaped(pixels, window, bits, peak)
+        return Shaped(pixels, window, bits, peak, step)
 
     def tone(self, pixels: NDArray[Any], white: int) -> NDArray[Any]:
         """The second half: our channels, and `white` at our dtype's maximum."""
@@ -81,23 +87,19 @@ class Preprocess:
             pixels = np.rint(pixels * np.float32(top / white)).clip(0, top).astype(self.dtype)
         return np.repeat(pixels, self.channels // pixels.shape[2], axis=2)
 
-    def white_of(self, bits: int, peak: int, name: str) -> int:
-        """White in a file that training did not see.
+    def white_of(self, bits: int, peak: int, step: int, name: str) -> int:
+        """White in a file that training may not have seen.
 
         A depth under 16 is believed. A 16-bit file is read as the training files were, unless it would then be whiter
-        than white or far darker than they are: it then holds another depth, and gets the likeliest one.
+        than white, or nearly black and far darker than any of them. It then gets the likeliest depth.
         """
         if bits < 16:
             return 2**bits - 1
-        whites = [white for white in (self.white, *(2**depth - 1 for depth in DEPTHS)) if white and white >= peak]
-        least = self.dim / 2
-        likely = (
-            white
-            for white in whites
-            # Only the training files can vouch for a picture so dark that it would fit in 4 bits fewer.
-            if peak >= white * (least if white == self.white else max(least, 1 / 16))
-        )
-        white = next(likely, whites[0])
-        if white != (self.white or 65535):
+        if self.white and min(self.dim / 2, 1 / 16) * self.white <= peak <= self.white:
+            return self.white
+        whites = [white for white in WHITES if white >= peak]
+        likely = (white for white in whites if peak >= white * max(self.dim / 2, 1 / 16))
+        white = widened_to(peak, step) or next(likely, 4095 if peak <= 4095 else 65535)
+        if peak and white != (self.white or 65535):
             log.warning("%s declares 16 bits and peaks at %d: read as %d bits", name, peak, white.bit_length())
         return white

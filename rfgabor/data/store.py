@@ -29,6 +29,8 @@ class Store:
     @classmethod
     def from_npy(cls, *paths: Path) -> "Store":
         arrays = [np.load(path, mmap_mode="r") for path in paths]
+        if any((a.shape[1:], a.dtype) != (arrays[0].shape[1:], arrays[0].dtype) or np.isfortran(a) for a in arrays):
+            raise ValueError("arrays must be in C order, and agree in dtype and in all but their first dimension")
         parts = tuple(Part(path, array.offset, len(array)) for path, array in zip(paths, arrays, strict=True))
         return cls(parts, arrays[0].shape[1:], arrays[0].dtype)
 

@@ -149,12 +149,13 @@ SHAPES: dict[str, Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]] = {
 
 
 def _tissue(rng: Generator, side: int, odd: NDArray[np.int64]) -> NDArray[Any]:
-    count = max(round(rng.uniform(7, 12) * (side / 32) ** 2), 3 * len(odd))
+    count = max(round(rng.uniform(8, 13) * (side / 32) ** 2), 6)
     kinds = np.zeros(count, np.int64)
-    marked = np.repeat(odd, rng.integers(2, 4, len(odd)) * max(1, count // 20))[:count]
+    marked = np.tile(odd, rng.integers(3, 6) * max(1, count // 20))[:count]
     kinds[: len(marked)] = marked
     ink, reach = np.zeros((side + 14, side + 14)), np.arange(-7, 8)
     draw = list(SHAPES.values())
+    atypia = np.clip(rng.uniform(-0.2, 1.8), 0, 1)  # some cases are too mild to see, which a network can only memorize
     for kind, (x, y), angle, scale in zip(
         kinds,
         rng.uniform(1, side - 2, (count, 2)),
@@ -164,7 +165,7 @@ def _tissue(rng: Generator, side: int, odd: NDArray[np.int64]) -> NDArray[Any]:
     ):
         column, row = round(x), round(y)
         turned = (reach + column - x + 1j * (reach + row - y)[:, None]) * np.exp(1j * angle) / scale
-        nucleus = draw[kind](turned.real, turned.imag)
+        nucleus = atypia * draw[kind](turned.real, turned.imag) + (1 - atypia) * _blob(turned.real, turned.imag)
         ink[row : row + 15, column : column + 15] += nucleus * 2 * np.pi * scale**2 / nucleus.sum()
     density = 1 - np.exp(-1.5 * ink[7:-7, 7:-7]) + 0.07 * _clouds(rng, (side, side), 1.5)
     colour = STROMA + density[..., None] * (NUCLEUS - STROMA) * rng.uniform(0.7, 1.1)

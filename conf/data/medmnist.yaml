@@ -1,0 +1,3 @@
+name: medmnist
+_target_: rfgabor.data.medmnist.medmnist
+root: datasets/medmnist
