@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -64,18 +64,14 @@ def check_mask_kind(kind: Literal["classes", "edges"]) -> Literal["classes", "ed
 def _with_masks(top: Path, pairing: Pairing, pattern: str | None, subfolders: Subfolders) -> Manifest:
     if subfolders == "bags":
         raise InputError(f"data.subfolders=bags needs classes, but {top} holds masks. Set data.use_masks=false.")
-    places = []
-    for pair in pairing.pairs:
-        split = next(filter(None, map(split_named, pair.folders)), "")
-        places.append(_Place(pair.image, split, "", "/".join(name for name in pair.folders if not split_named(name))))
-    # Folders that every image lies in tell no two patients apart.
-    rests = [place.subfolder.split("/") for place in places]
-    depth = next(
-        (i for i, names in enumerate(zip(*rests, strict=False)) if len(set(names)) > 1), min(map(len, rests), default=0)
-    )
+    rests = [[name for name in pair.folders if not split_named(name)] for pair in pairing.pairs]
+    # Folders that hold every image tell no two patients apart.
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*rests, strict=False))))
     places = [
-        place._replace(subfolder="".join(rest[depth : depth + 1])) for place, rest in zip(places, rests, strict=True)
+        _Place(pair.image, next(filter(None, map(split_named, pair.folders)), ""), "", "".join(rest[shared:][:1]))
+        for pair, rest in zip(pairing.pairs, rests, strict=True)
     ]
+    rois = [top / pair.roi if pair.roi else None for pair in pairing.pairs]
     groups, problems = _patients(places, pattern, subfolders)
     return Manifest(
         ids=[pair.image for pair in pairing.pairs],
@@ -84,9 +80,7 @@ def _with_masks(top: Path, pairing: Pairing, pattern: str | None, subfolders: Su
         groups=groups,
         splits=_splits(places),
         masks=[top / pair.mask for pair in pairing.pairs],
-        rois=[top / pair.roi if pair.roi else None for pair in pairing.pairs]
-        if any(p.roi for p in pairing.pairs)
-        else None,
+        rois=rois if any(rois) else None,
         problems=pairing.problems + problems,
     )
 
@@ -178,6 +172,5 @@ def _patients(places: list[_Place], pattern: str | None, subfolders: Subfolders)
 
 
 def _splits(places: list[_Place]) -> list[str] | None:
-    """A lone train/ folder fixes nothing: every part is drawn from it."""
     splits = [place.split for place in places]
-    return None if set(splits) <= {"", "train"} else splits
+    return splits if any(splits) else None

@@ -30,6 +30,12 @@ class Header(NamedTuple):
     orientation: int = 1
 
 
+def without_suffix(name: str) -> str:
+    """Only an image's suffix goes: a DICOM file named 1.2.840.7 keeps its last number."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot + suffix.lower() in SUFFIXES else name
+
+
 def is_dicom(start: bytes) -> bool:
     return start[128:132] == b"DICM"
 
@@ -80,14 +86,14 @@ def _pillow_header(file: BinaryIO, plugin: str, start: bytes) -> Header:
 
 
 def _tiff_header(file: BinaryIO) -> Header:
-    from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
+    from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
     tiff = TiffFile(file)
     page = tiff.pages.first
     # Smaller pages are thumbnails or the levels of a pyramid.
     several = page.imagedepth > 1 or any(p.index and p.size >= page.size for p in tiff.pages)
     kind, bits = page.photometric, int(np.max(page.bitspersample))
-    colour = kind == PHOTOMETRIC.RGB or (kind == PHOTOMETRIC.YCBCR and page.is_jpeg)
+    colour = kind == PHOTOMETRIC.RGB or (kind == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG)
     if not colour and kind not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE):
         raise InputError(f"its colours are stored as {PHOTOMETRIC(kind).name}. Save it as grey or RGB.")
     has_alpha = any(extra != EXTRASAMPLE.UNSPECIFIED for extra in page.extrasamples)

@@ -37,7 +37,9 @@ def inbreast(root: str | None = None, file: str | None = None, allow_missing: bo
             "these names, since only they say who the patient is."
         )
 
-    ids, images, patients, labels, origins = [], [], [], [], []
+    ids: list[str] = []
+    origins: list[str] = []
+    images, patients, labels = [], [], []
     problems, missing = list(table.problems), []
     rows = [(table.origin(n), cells[id_column].removesuffix(".0"), cells[birads_column]) for n, cells in table.rows]
     rows = [row for row in rows if row[1]]  # the spreadsheet ends in a row of totals, which has no file name

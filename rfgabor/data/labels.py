@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfgabor.data.tables import is_blank, name_key
+from rfgabor.data.tables import fold, is_blank, name_key
 from rfgabor.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -111,11 +111,11 @@ def column_labels(columns: Mapping[str, Sequence[str]], origins: Sequence[str]) 
 
 
 def _key(name: str) -> str:
-    """Spellings of one label share a key: Tumor and tumor; 1, 1.0 and 1,00."""
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(name.casefold().split()))
+    """Spellings of one label share a key: Tumor, tumor and "tumor."; 1, 1.0 and 1,00."""
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(fold(name).split()).removesuffix("."))
 
 
-def _rank(name: str, names: Sequence[str]) -> int:
+def _rank(name: str, names: Iterable[str]) -> int:
     key = name_key(name)
     negates_other = any(key == prefix + name_key(other) for other in names for prefix in ("no", "non", "not", "un"))
     if negates_other or _NEGATION.match(name.casefold()):

@@ -3,15 +3,15 @@
 import logging
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from rfgabor.data.formats import SUFFIXES
+from rfgabor.data.formats import without_suffix
 from rfgabor.data.images import find_images
 from rfgabor.data.pairing import role_of
+from rfgabor.data.tables import fold
 from rfgabor.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -74,11 +74,11 @@ class ImageFinder:
         name = name.replace("\\", "/")
         if os.path.isfile(path := self.root / name):  # noqa: PTH113 (Path.is_file raises on an overlong name)
             return [path]
-        folder, _, base = _fold(name).removeprefix("./").rpartition("/")
+        folder, _, base = fold(name).removeprefix("./").rpartition("/")
         by_name, by_number = self._index
         found = by_name.get(base) or by_number.get(base, [])
         if folder:
-            found = [path for path in found if f"/{_fold(path).rpartition('/')[0]}".endswith(f"/{folder}")]
+            found = [path for path in found if f"/{fold(path).rpartition('/')[0]}".endswith(f"/{folder}")]
         # The table's "a" is images/a.png in one column and masks/a.png in another, and never the other way round.
         if len(found) > 1 or (found and not folder and self._has_masks):
             fitting = [path for path in found if role_of(path) == role]
@@ -99,18 +99,13 @@ class ImageFinder:
     def _index(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
         by_name, by_number = defaultdict(list), defaultdict(list)
         for path in self._paths:
-            for name in _names(_fold(path)):
+            for name in _names(fold(path)):
                 by_name[name].append(path)
                 if name.startswith("0") and name.isdigit():  # a spreadsheet turns the id 007 into 7
                     by_number[name.lstrip("0") or "0"].append(path)
         return by_name, by_number
 
 
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()  # macOS stores é as two characters
-
-
 def _names(path: str) -> Iterable[str]:
     name = path.rpartition("/")[2]
-    stem, dot, suffix = name.rpartition(".")
-    return (name, stem) if dot + suffix.lower() in SUFFIXES else (name,)
+    return {name, without_suffix(name)}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from rfgabor.data.tables import name_key
+from rfgabor.data.tables import fold, name_key
 from rfgabor.errors import InputError
 
 _SPLIT = re.compile(
@@ -44,4 +44,4 @@ def patients_by_pattern(pattern: str, paths: Sequence[str]) -> tuple[list[str], 
 def one_spelling(patients: Sequence[str]) -> list[str]:
     """P01 and p01 are one patient. Taking them for two would let that patient into both sides of a split."""
     first: dict[str, str] = {}
-    return [first.setdefault(patient.casefold(), patient) for patient in patients]
+    return [first.setdefault(fold(patient), patient) for patient in patients]

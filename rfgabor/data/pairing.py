@@ -2,15 +2,18 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from rfgabor.data.formats import without_suffix
+from rfgabor.data.tables import fold
+
 log = logging.getLogger(__name__)
 
 _WORDS = {
-    "mask": "masks?|labels?|gt|ground[ _-]?truths?|segs?|segmentations?|annotations?|edges?",
+    "mask": "masks?|labels?|gt|ground[ _-]?truths?|segs?|segmentations?|annotations?|edges",
     "roi": "rois?|regions?|fov",
     "image": "images?|imgs?",
 }
@@ -37,7 +40,7 @@ class Pairing(NamedTuple):
 def _read_folder(folder: str) -> tuple[str | None, tuple[str, ...]]:
     """The role that the innermost telling name gives, and the rest: train_masks/x is a mask in ("train", "x")."""
     found, rest = None, []
-    for name in folder.casefold().split("/"):
+    for name in fold(folder).split("/"):
         if role := next((role for role, word in _ANYWHERE.items() if word.search(name)), None):
             found = role
             for word in _ANYWHERE.values():
@@ -54,7 +57,7 @@ def role_of(path: str) -> str:
 
 def pair_files(paths: Sequence[str], allow_missing: bool) -> Pairing | None:
     """Pair up relative paths. None means that this is no segmentation dataset."""
-    stems = [path.rpartition("/")[2].casefold().rsplit(".", 1)[0] for path in paths]
+    stems = [without_suffix(fold(path.rpartition("/")[2])) for path in paths]
     roles = [role_of(path) for path in paths]
     by_folder = {"image", "mask"} <= set(roles)
     if not by_folder:
@@ -68,9 +71,8 @@ def pair_files(paths: Sequence[str], allow_missing: bool) -> Pairing | None:
         files[role][key].append(path)
     masks, rois = (_partners(files["image"], files[role]) for role in ("mask", "roi"))
     # A class may be called "mask" or "edge". But images/ beside masks/ is never two classes.
-    if not any(masks.values()) and not (
-        by_folder and any(_read_folder(p.rpartition("/")[0])[0] == "image" for p in paths)
-    ):
+    named_images = by_folder and any(_read_folder(path.rpartition("/")[0])[0] == "image" for path in paths)
+    if not any(masks.values()) and not named_images:
         return None
 
     pairs, problems, incomplete = [], [], []
@@ -81,6 +83,10 @@ def pair_files(paths: Sequence[str], allow_missing: bool) -> Pairing | None:
             incomplete.append(f"{images[0]}: no {'region' if masks[key] else 'mask'} has this name")
         else:
             pairs.append(Pair(images[0], masks[key][0], rois[key][0] if rois[key] else None, key[0]))
+    if len(incomplete) > len(pairs) and not allow_missing:
+        problems.append(
+            "Most images have no mask. To classify by folder and pass over the masks, set data.use_masks=false."
+        )
     used = {path for found in masks.values() for path in found}
     orphans = (path for found in files["mask"].values() for path in found if path not in used)
     incomplete += [f"{path}: no image has this mask's name" for path in orphans]
@@ -93,15 +99,9 @@ def pair_files(paths: Sequence[str], allow_missing: bool) -> Pairing | None:
 
 def _partners(images: dict[Key, list[str]], others: dict[Key, list[str]]) -> dict[Key, list[str]]:
     """By folders and stem or, for what is left over (xray/a.png, masks/a.png), by a stem that only one image has."""
-    spare, stems = defaultdict(list), defaultdict(list)
+    spare: dict[str, list[str]] = defaultdict(list)
     for key, paths in others.items():
         if key not in images:
             spare[key[1]] += paths
-    for key in images:
-        stems[key[1]].append(key)
-
-    def left_over(key: Key) -> list[str]:
-        rivals = stems[key[1]]
-        return spare.get(key[1], []) if len(rivals) == 1 else []
-
-    return {key: others.get(key) or left_over(key) for key in images}
+    stems = Counter(stem for _, stem in images)
+    return {key: others.get(key) or (spare[key[1]] if stems[key[1]] == 1 else []) for key in images}

@@ -83,7 +83,7 @@ def table(
         classes=names,
         labels=values,
         groups=[row.cells["patient"] for row in heads] if "patient" in heads[0].cells else None,
-        splits=None if set(splits) <= {"", "train"} and len(set(splits)) == 1 else splits,
+        splits=splits if any(splits) else None,
         bags=np.array([0, *accumulate(map(len, samples.values()))], np.int64) if "bag" in roles else None,
         masks=[row.files["mask"] for row in heads] if "mask" in roles else None,
         rois=[row.files.get("roi") for row in heads] if "roi" in roles else None,

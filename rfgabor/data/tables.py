@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,13 +19,19 @@ MAX_MEGABYTES = 500  # of the file; for .xlsx, once unpacked
 HEADER_WITHIN = 50  # rows, so that titles and notes may come first
 SEPARATORS = ",;\t|"
 _BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-", "–", "—", "."}
+_XLSX, _XLS = b"PK\3\4", b"\xd0\xcf\x11\xe0"  # how the files start
 
 Row = tuple[int, list[str]]
 
 
+def fold(text: str) -> str:
+    """Text without its letter case, and with one form for each letter: macOS stores é as two characters."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def name_key(name: str) -> str:
     """What is left of a name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", fold(name))
 
 
 def is_blank(cell: str) -> bool:
@@ -74,9 +81,9 @@ def read_table(path: Path, expected: Sequence[str], sheet: str | None = None) ->
         with path.open("rb") as file:
             start = file.read(4)
         _check_size(path, path.stat().st_size)
-        if start == b"PK\3\4":
+        if start == _XLSX:
             rows = _choose_sheet(path, _xlsx_sheets(path), wanted, sheet)
-        elif start == b"\xd0\xcf\x11\xe0":
+        elif start == _XLS:
             rows = _choose_sheet(path, _xls_sheets(path), wanted, sheet)
         else:
             rows = _text_rows(path, wanted)
@@ -94,7 +101,7 @@ def read_table(path: Path, expected: Sequence[str], sheet: str | None = None) ->
     first = _header(rows, wanted)[1]
     table = Table(path, rows[first][1], [], [])
     for number, cells in rows[first + 1 :]:
-        if any(cells[len(table.header) :]) and start not in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+        if any(cells[len(table.header) :]) and start not in (_XLSX, _XLS):
             table.problems.append(
                 f"{table.origin(number)}: it has more cells than the header. Put quotes around a cell that holds the "
                 "separator."
@@ -117,10 +124,10 @@ def _numbered(records: Iterable[Iterable[str]]) -> Iterator[Row]:
 
 def _header(rows: Sequence[Row], wanted: re.Pattern[str]) -> tuple[tuple[int, int], int]:
     """How much the likeliest row looks like the header (known names, then whether it has several cells), and where."""
+    filled = ([cell for cell in cells if cell] for _, cells in rows[:HEADER_WITHIN])
     scores = [
-        (sum(bool(cell and wanted.fullmatch(name_key(cell))) for cell in cells) * several, int(several))
-        for _, cells in rows[:HEADER_WITHIN]
-        for several in [sum(map(bool, cells)) > 1]
+        (sum(bool(wanted.fullmatch(name_key(cell))) for cell in cells), 1) if len(cells) > 1 else (0, 0)
+        for cells in filled
     ] or [(0, 0)]
     return max(scores), scores.index(max(scores))
 
