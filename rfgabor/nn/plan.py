@@ -1,8 +1,9 @@
 """Which convolution a backbone builds, in which stages, and how wide."""
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from torch import nn
@@ -26,6 +27,14 @@ class ConvPlan:
     width: Literal["physical", "stages", "matched"] = "physical"
     orientations: int = 1
 
+    def __post_init__(self) -> None:
+        if self.width not in ("physical", "stages", "matched"):
+            raise InputError(f"conv.width={self.width}: choose physical, stages or matched.")
+        if not isinstance(self.orientations, int) or self.orientations < 1:
+            raise InputError(f"conv.orientations={self.orientations}: use a whole number from 1.")
+        if self.stages is not None and (isinstance(self.stages, str) or not isinstance(self.stages, Collection)):
+            raise InputError(f"conv.stages={self.stages}: give a list, such as [3,4].")
+
     def __call__(self, *args: object, **kwargs: object) -> nn.Module:
         return self.layer(*args, **kwargs)
 
@@ -35,9 +44,20 @@ class ConvPlan:
             return max(round(channels / math.sqrt(self.orientations)), 1) * self.orientations
         return channels * self.orientations if self.width == "stages" else channels
 
+    def lifting(self) -> "ConvPlan":
+        """The plan for a layer that reads plain maps. If widths count maps, it repeats them for each orientation."""
+        if self.width == "physical" or self.orientations == 1:
+            return self
+        return replace(self, layer=partial(self.layer, lift=True))
+
+
+def converted_stages(plans: Sequence[ConvPlan]) -> list[int]:
+    """The stages, from 1, whose plan is not the plain one."""
+    return [stage for stage, plan in enumerate(plans, 1) if getattr(plan.layer, "func", plan.layer) is not nn.Conv2d]
+
 
 def stage_plans(conv: ConvFactory | None, count: int, default: Collection[int] | None = None) -> list[ConvPlan]:
-    """A plan for each of a backbone's `count` stages: `conv` where it applies (`default`, else all), plain elsewhere."""
+    """A plan for each of `count` stages: `conv` where it applies (`default`, else all), plain elsewhere."""
     plan = conv if isinstance(conv, ConvPlan) else ConvPlan(conv or nn.Conv2d)
     every = range(1, count + 1)
     chosen = plan.stages if plan.stages is not None else default or every

@@ -1,0 +1,3 @@
+name: alexnet
+_target_: rfgabor.backbones.alexnet.AlexNet
+pretrained: false  # true for torchvision's ImageNet weights, or a local file

@@ -1,0 +1,5 @@
+name: resnet18
+_target_: rfgabor.backbones.resnet.ResNet18
+pretrained: false  # true for ImageNet weights from the hub, or a local file
+widths: [64, 128, 256, 512]  # DGFN's kernel stages, with conv.width=stages
+stem: auto  # cifar keeps the image's size, imagenet shrinks it fourfold; auto is cifar up to 64 pixels
