@@ -10,8 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from rfgabor.data.images import relative_images
 from rfgabor.data.labels import class_names, single_labels
-from rfgabor.data.locate import existing_folder, relative_images
+from rfgabor.data.locate import existing_folder
 from rfgabor.data.manifest import Manifest
 from rfgabor.data.naming import one_spelling, patients_by_pattern, split_named
 from rfgabor.data.pairing import Pairing, pair_files

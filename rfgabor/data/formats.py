@@ -77,6 +77,8 @@ def _pillow_header(file: BinaryIO, plugin: str, start: bytes) -> Header:
 
             file.seek(0)
             return _split_alpha(png_decode(file.read()), 16)
+        if not display and image.mode == "P" and not any(image.getpalette()):  # class numbers, saved without colours
+            return _split_alpha(np.asarray(image), 8)
         if image.has_transparency_data:
             return _split_alpha(np.asarray(image.convert("RGBA")), 8)
         mode = "L" if image.mode in ("1", "L") else "RGB"
@@ -104,7 +106,7 @@ def _tiff_header(file: BinaryIO) -> Header:
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # (planes, H, W, samples)
         array = planes.transpose(1, 2, 0, 3).reshape(page.imagelength, page.imagewidth, -1)
         values, _, alpha = _split_alpha(array.astype(np.uint8) if bits == 1 else array, bits)
-        if kind == PHOTOMETRIC.PALETTE:
+        if kind == PHOTOMETRIC.PALETTE and (display or np.asarray(page.colormap).any()):
             colours = np.asarray(page.colormap).T
             colours = colours >> 8 if colours.max() > 255 else colours
             return Samples(colours.astype(np.uint8)[values[..., 0]], 8, alpha)

@@ -78,13 +78,19 @@ def image_size(path: Path) -> tuple[int, int]:
 
 def find_images(root: Path) -> list[Path]:
     """Every image file under `root`, sorted. Links are followed; hidden and system files are left out."""
+    root = Path(root)
+    return [root / name for name in relative_images(root)]
+
+
+def relative_images(root: Path) -> list[str]:
+    """The same files as `find_images`, as paths from `root` with forward slashes."""
     try:
-        return list(_walk(Path(root), frozenset()))
+        return list(_walk(root, "", frozenset()))
     except OSError as error:
         raise InputError(f"Cannot list the images in {error.filename or root}: {error.strerror}.") from error
 
 
-def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:
+def _walk(folder: Path, prefix: str, above: frozenset[str]) -> Iterator[str]:
     real = os.path.realpath(folder)
     if real in above:  # a link back to a folder that we are inside
         return
@@ -96,13 +102,13 @@ def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:
             continue
         _, dot, suffix = name.rpartition(".")
         if entry.is_dir():
-            yield from _walk(folder / entry.name, above | {real})
+            yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", above | {real})
         elif dot + suffix in SUFFIXES:
-            yield folder / entry.name
+            yield prefix + entry.name
         elif not (dot and suffix.isalpha()) and entry.is_file():  # scanners write IM0001 or 1.2.840.113619.2
             with (folder / entry.name).open("rb") as file:
                 if is_dicom(file.read(132)):
-                    yield folder / entry.name
+                    yield prefix + entry.name
 
 
 @contextmanager

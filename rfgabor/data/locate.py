@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rfgabor.data.formats import without_suffix
-from rfgabor.data.images import find_images
+from rfgabor.data.images import relative_images
 from rfgabor.data.pairing import role_of
 from rfgabor.data.tables import fold
 from rfgabor.errors import InputError
@@ -27,12 +27,6 @@ def existing_folder(root: str | None, holds: str) -> Path:
     if not folder.is_dir():
         raise InputError(f"data.root: {folder} is not a folder. Set it to the one that holds {holds}.")
     return folder
-
-
-def relative_images(root: Path) -> list[str]:
-    """The images under `root`, as paths from there with forward slashes."""
-    start = len(str(root / "x")) - 1
-    return [str(path)[start:].replace(os.sep, "/") for path in find_images(root)]
 
 
 def find_named(root: Path, *patterns: str) -> Path | None:
@@ -72,8 +66,8 @@ class ImageFinder:
     def find(self, name: str, role: str = "image") -> list[Path]:
         """The file that `name` means; several if it is ambiguous, none if it is missing."""
         name = name.replace("\\", "/")
-        if os.path.isfile(path := self.root / name):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-            return [path]
+        if os.path.isfile(os.path.join(self.root, name)):  # noqa: PTH113, PTH118 (pathlib is slow on many rows)
+            return [self.root / name]
         folder, _, base = fold(name).removeprefix("./").rpartition("/")
         by_name, by_number = self._index
         found = by_name.get(base) or by_number.get(base, [])

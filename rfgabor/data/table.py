@@ -109,7 +109,7 @@ def _with_files(rows: list[_Row], top: Path, home: Path, allow_missing: bool, pr
                 row.files[role] = found[0]
                 continue
             if found:
-                options = " or ".join(os.path.relpath(path, top) for path in found[:3])
+                options = " or ".join(_relative(path, top) for path in found[:3])
                 problems.append(f"{row.origin}: {name!r} could be {options}. Write the path out.")
             elif name or role != "image":
                 missing.append(f"{row.origin}: {name if role == 'image' else f'the {role} {name}'.strip()}")

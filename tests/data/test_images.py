@@ -107,6 +107,13 @@ def test_mask_colours_get_distinct_codes(tmp_path):
         np.testing.assert_array_equal(read_mask(saved(tmp_path / name, palette.convert(mode))), expected)
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_a_palette_without_colours_keeps_its_classes(tmp_path, name):
+    palette = Image.fromarray(GREY % 4)
+    palette.putpalette(bytes(768))
+    np.testing.assert_array_equal(read_mask(saved(tmp_path / name, palette)), GREY % 4)
+
+
 @pytest.mark.parametrize("ink", [0, 255])
 def test_a_mask_drawn_on_a_transparent_layer(tmp_path, ink):
     mask = (GREY > 127).astype(np.uint8) * 255
