@@ -1,6 +1,5 @@
 """The report's time over 1,000 synthetic runs, and its memory over runs with PCam's 65,536 predictions."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,11 @@ from pathlib import Path
 from benchmarks.report_runs import regularized, write_run
 from benchmarks.rows import Row, show
 
+# A child's peak memory starts from its parent's, so a small process stands between.
+_PEAK = (
+    "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 _ALL_AT_ONCE = (
     "import sys, pathlib, pandas; "
     "pandas.concat([pandas.read_csv(path) for path in pathlib.Path(sys.argv[1]).glob('*/predictions.csv')])"
@@ -27,11 +31,8 @@ def _sweep(folder: Path, settings: int, seeds: int, folds: int, rows: int) -> Pa
 def _cost(*arguments: str | Path) -> tuple[float, float]:
     """Seconds, and peak megabytes, of a Python process."""
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    peak = subprocess.check_output([sys.executable, "-c", _PEAK, sys.executable, *arguments]).split()[-1]
+    return time.perf_counter() - start, int(peak) / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def measure() -> list[Row]:

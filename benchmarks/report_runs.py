@@ -35,8 +35,8 @@ def write_run(
     record: Mapping[str, Any] | None = None,
 ) -> Path:
     """A finished run with `rows` predictions, half of them test. `skill` is how far its logits lean to the truth."""
-    settings = {"data.name": "synthetic", "data.fold": 0, "seed": 0, "conv.name": "conv", "regularizer.name": "none"}
-    settings |= changes
+    settings: dict[str, Any] = {"data.name": "synthetic", "conv.name": "conv", "regularizer.name": "none"}
+    settings |= {"data.fold": 0, "seed": 0, **changes}
     identity = zlib.crc32(repr((sorted(settings.items()), record)).encode())
     folder = sweep / f"{settings['conv.name']}-{settings['regularizer.name']}-{identity:08x}"
     folder.mkdir(parents=True)
@@ -55,7 +55,7 @@ def write_run(
         scores |= {f"test/{name}": table[name].mean() for name in ("dice", "accuracy")}
     else:
         if multilabel:
-            labels = (patients.random(shape) < 0.3) * 1.0
+            labels: np.ndarray = (patients.random(shape) < 0.3) * 1.0
             probabilities = expit(noise + skills[:, None] * (labels - 0.5))
             table[[f"label_{name}" for name in classes]] = labels.astype(int)
         else:

@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         report.show()
         if options.sync:
             project, entity = dashboard.destination(report)
-            dashboard.log_report(report, project, report.sweep.name, "offline", entity)
+            dashboard.log_report(report, project, report.sweep.group, "offline", entity)
             print(f"Runs uploaded to wandb: {dashboard.sync(report)}")
         if options.dashboard:
             print(f"Dashboard: {dashboard.save_dashboard(report, *dashboard.destination(report))}")

@@ -61,7 +61,7 @@ def _intervals(scorers: Sequence[Scorer], patients: np.ndarray) -> dict[str, flo
                 parts[name].append(values)
         for name, part in parts.items():
             drawn[name].append(defined_mean(np.stack(part)))
-    intervals = {}
+    intervals: dict[str, float] = {}
     for name, chunks in drawn.items():
         values = np.concatenate(chunks)
         values = values[~np.isnan(values)]

@@ -41,11 +41,18 @@ def log_report(
     entity: str | None = None,
 ) -> None:
     """Log the report's tables and figures as a run of the sweep's group, kept in the sweep's wandb/ folder."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # wandb's own telemetry
     import wandb
 
     # Nothing of the machine, the command line or the terminal: paths and messages can name patients.
     settings = wandb.Settings(
-        console="off", silent=True, disable_git=True, save_code=False, x_disable_meta=True, x_disable_stats=True
+        console="off",
+        silent=True,
+        disable_git=True,
+        save_code=False,
+        x_disable_meta=True,
+        x_disable_stats=True,
+        x_save_requirements=False,
     )
     content: dict[str, Any] = {}
     with wandb.init(
@@ -65,7 +72,7 @@ def log_report(
             for chart in section.charts:
                 content[f"{prefix}/{chart.key}"] = wandb.Image(Image.open(io.BytesIO(chart.png)), caption=chart.title)
             records = setting_records(section.study)
-            columns: list[Any] = list(max(records, key=len))
+            columns: list[Any] = list(dict.fromkeys(key for each in records for key in each))
             rows = [[None if (value := each.get(key)) != value else value for key in columns] for each in records]
             content[f"{prefix}/settings"] = wandb.Table(columns=columns, data=rows)
             run.summary[f"{prefix}/answer"] = " ".join([section.answer.headline, *section.answer.details])
@@ -118,7 +125,8 @@ def workspace(report: Report, project: str, entity: str) -> Any:
         for axis in ("regularizer", "rate", "conv", "U", "V")
         if len({getattr(each.axes, axis) for each in study.settings}) > 1
     ]
-    columns = [panels.ParallelCoordinatesPlotColumn(each) for each in (*map(config, axes), *scores)]
+    coordinates: list[Any] = [*map(config, axes), *scores]
+    columns = [panels.ParallelCoordinatesPlotColumn(each) for each in coordinates]
     sections: dict[str, list[Any]] = {"All settings": [panels.ParallelCoordinatesPlot(columns=columns)]}
     if by_rate(study):
         sections["Rate"] = [panels.ScatterPlot(title=y.name, x=config("rate"), y=y) for y in scores]
@@ -131,10 +139,10 @@ def workspace(report: Report, project: str, entity: str) -> Any:
     return views.Workspace(
         entity=entity,
         project=project,
-        name=report.sweep.name.encode("ascii", "ignore").decode() or "sweep",  # wandb refuses emoji here
+        name=report.sweep.group.encode("ascii", "ignore").decode() or "sweep",  # wandb refuses emoji here
         sections=[views.Section(name=name, panels=each, is_open=True) for name, each in sections.items()],
         # The library parses a filter as Python, and its own quoting breaks on an apostrophe.
-        runset_settings=views.RunsetSettings(filters=f"Metric('Group') == {report.sweep.name!r}"),
+        runset_settings=views.RunsetSettings(filters=f"Metric('Group') == {report.sweep.group!r}"),
     )
 
 

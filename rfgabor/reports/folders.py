@@ -72,6 +72,11 @@ class Sweep:
     finished: list[Run] = field(default_factory=list)
     unfinished: list[Unfinished] = field(default_factory=list)
 
+    @property
+    def group(self) -> str:
+        """The wandb group that the runs log to."""
+        return self.folder.resolve().name
+
 
 def read_sweep(folder: Path) -> Sweep:
     """A damaged run costs only itself: it is listed as unreadable."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rfgabor.files import unescape, write_csv
+from rfgabor.files import atomic, unescape
 from rfgabor.metrics.classification import (
     classification_scores,
     correct,
@@ -93,6 +93,6 @@ def pool(folds: Sequence[tuple[int, Predictions]], path: Path) -> dict[str, floa
     if not rows["id"].is_unique:
         return None
     path.parent.mkdir(exist_ok=True)
-    columns = [rows[name].map(unescape, "ignore") if name in _TEXT else rows[name] for name in rows]
-    write_csv(path, list(rows), zip(*(column.tolist() for column in columns), strict=True))
+    with atomic(path) as scratch:
+        rows.to_csv(scratch, index=False)  # the cells were escaped when the runs wrote them
     return {"images": len(rows)} | Predictions(rows.drop(columns="fold"), folds[0][1].record).scores()

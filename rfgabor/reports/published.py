@@ -31,7 +31,7 @@ _INBREAST_AUROC = {(4, 1): 79.28, (4, 5): 82.53}  # by U and V
 _DEFORM_AUROC = {(8, 16, 32, 64): (81.29, 75.89), (16, 32, 64, 128): (83.30, 78.26)}  # DGFN, and a CNN of its size
 
 NOTES = {
-    "pcam": "For scale, a G-CNN (Veeling et al. 2018) has a test accuracy of 89.8% and an AUROC of 96.3%.",
+    "pcam": "The G-CNN of PatchCamelyon's authors has a test accuracy of 89.8% and an AUROC of 96.3%.",
     "cifar10": "The DGFN paper reports 2 points of accuracy over a DConv network of similar size on CIFAR-10-Noise.",
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rfgabor.reports.folders import Sweep
+from rfgabor.reports.folders import Record, Sweep
 from rfgabor.reports.published import published
 from rfgabor.reports.series import by_rate
 from rfgabor.reports.settings import Setting, percent
@@ -159,6 +159,7 @@ def _cost(study: Study) -> Table:
 def run_records(sweep: Sweep, studies: Sequence[Study]) -> list[dict[str, Any]]:
     """A row a run, finished or not: its axes, whichever other settings vary, and all its scores."""
     labels = {run: setting.label for study in studies for setting in study.settings for run in setting.runs.values()}
+    runs: list[tuple[str, str, str, str | None, Record | None, dict[str, float]]]
     runs = [(run.folder.name, "finished", "", labels.get(run), run.record, run.metrics) for run in sweep.finished]
     runs += [(run.name, run.status, run.reason, None, run.record, {}) for run in sweep.unfinished]
     settings = [record.settings for *_, record, _ in runs if record]

@@ -52,13 +52,12 @@ def requests(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sweep")
+    folder = tmp_path_factory.mktemp("it's a sweep")
     gabor = [{"conv.name": "dgconv", "conv.orientations": u, "conv.scales": 4} for u in (2, 4)]
     for changes in ({}, regularized("rotaflip", 0.1), *gabor):
         run = write_run(folder, changes)
     (run / "config.yaml").write_text("logger: {project: eyes, entity: null}")
     (run / "overlays.png").write_bytes(b"patient-0")
-    (folder / "sweep.json").write_text(json.dumps({"format": 1, "name": "it's a sweep"}))
     return write_report(folder)
 
 
