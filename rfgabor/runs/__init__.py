@@ -1,0 +1,1 @@
+"""One training run: its identity, folder, model, loop, checkpoints and results."""

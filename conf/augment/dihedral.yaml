@@ -1,0 +1,2 @@
+name: dihedral
+dihedral: true

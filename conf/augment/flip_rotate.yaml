@@ -1,0 +1,3 @@
+name: flip_rotate
+flip: true
+rotate: 10

@@ -1,0 +1,3 @@
+name: stain
+dihedral: true
+stain: 0.05

@@ -1,0 +1,3 @@
+name: adamw
+_target_: torch.optim.AdamW
+weight_decay: 0.01

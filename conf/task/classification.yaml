@@ -1,0 +1,2 @@
+name: classification
+_target_: rfgabor.tasks.classification.ClassificationTask

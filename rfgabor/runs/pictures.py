@@ -1,0 +1,2 @@
+def draw_pictures(scorer, rows, outputs, folder):
+    return {}
