@@ -97,7 +97,7 @@ def sync(report: Report) -> int:
     folders = unsynced(report)
     for start in range(0, len(folders), _SYNCED_AT_ONCE):
         batch = folders[start : start + _SYNCED_AT_ONCE]
-        environment = os.environ | {"WANDB_MODE": "online"}
+        environment = os.environ | {"WANDB_MODE": "online", "WANDB_DIR": str(report.sweep.folder.absolute())}
         subprocess.run([sys.executable, "-m", "wandb", "sync", *map(str, batch)], env=environment, check=False)
         # Its exit status is no guide: it is 0 when nobody is logged in. The marks that it leaves are.
         if set(batch) & set(left := unsynced(report)):
