@@ -1,5 +1,6 @@
 """Folders that are built once, under a lock, and named by all that went into them."""
 
+import errno
 import logging
 import os
 import shutil
@@ -77,6 +78,10 @@ def cached(cache: str | Path | None, name: str, build: Callable[[Path], None]) -
                     with path.open("rb") as file:
                         os.fsync(file.fileno())
                 scratch.rename(folder)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # a quota does not show in the free space
+                    raise
+                raise InputError(f"The cache {root} ran out of space: make room, or {ELSEWHERE}.") from error
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
     return folder

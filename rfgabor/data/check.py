@@ -137,7 +137,7 @@ def describe(dataset: Dataset) -> str:
     if dataset.labels is None:
         names.append("unlabelled")
         for rows in parts.values():
-            area = sum(np.bincount(mask.ravel(), minlength=256) for mask in dataset.masks_of(rows))
+            area = np.sum([np.bincount(mask.ravel(), minlength=256) for mask in dataset.masks_of(rows)], axis=0)
             columns.append([f"{share:.1%}" for share in (area / np.sum(area))[[*range(len(names) - 1), UNLABELLED]]])
     else:
         for labels in (dataset.labels[rows] for rows in parts.values()):

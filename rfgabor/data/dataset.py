@@ -33,6 +33,7 @@ class Dataset:
     masks: Store | None = None
     sizes: NDArray[np.int64] | None = None  # (N, 2): height and width, with masks
     boxes: list[Box] = field(default_factory=list)  # in fractions of the packed image
+    edges: bool = False  # the masks are thin cell edges
 
     def rows(self, split: str) -> NDArray[np.int64]:
         return np.flatnonzero(self.splits == split)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from pathlib import Path
 
 from tqdm import tqdm
@@ -67,6 +68,7 @@ def _download(url: str, path: Path, md5: str) -> None:
             raise
     with partial.open("rb") as whole:
         found = hashlib.file_digest(whole, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        os.fsync(whole.fileno())
     if found != md5:
         partial.unlink()
         raise OSError(f"{path.name} arrived with the wrong checksum")

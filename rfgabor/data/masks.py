@@ -53,6 +53,22 @@ def _colours(codes: Codes) -> Codes:
     return np.where(codes < COLOUR, codes, codes >> np.array([16, 8, 0], np.int32) & 255)
 
 
+def _code(red: int, green: int, blue: int) -> int:
+    return red if red == green == blue else COLOUR + (red << 16) + (green << 8) + blue
+
+
+def _palette(path: Path) -> list[int]:
+    """A palette file's codes in the order of their indices, which is how its author numbered the classes."""
+    from PIL import Image
+
+    try:
+        with Image.open(path) as image:
+            entries = image.getpalette() if image.mode == "P" else None
+    except (OSError, Image.DecompressionBombError):  # a format that only our other readers know
+        return []
+    return [_code(*colour) for colour in np.reshape(entries or [], (-1, 3)).tolist()]
+
+
 def _denoise(codes: Codes, path: Path) -> Codes:
     """Two clean codes, if the mask is one colour on black (or the reverse) but for noise along its outlines."""
     lossy = path.suffix.lower() in (".jpg", ".jpeg")
@@ -67,8 +83,7 @@ def _denoise(codes: Codes, path: Path) -> Codes:
     # Noise is speckled or thin. A patch of a third colour is another class.
     stray = np.abs(colours - on[..., None] * colour).max(axis=2) > 32
     if 100 <= colour.max() <= 255 and not binary_erosion(stray, np.ones((4, 4))).any():
-        red, green, blue = np.resize(np.rint(np.rint(colour / 127.5) * 127.5).astype(int), 3).tolist()
-        return on * np.int32(red if red == green == blue else COLOUR + (red << 16) + (green << 8) + blue)
+        return on * np.int32(_code(*np.resize(np.rint(np.rint(colour / 127.5) * 127.5).astype(int), 3).tolist()))
     if lossy:
         raise InputError(f"{path}: JPEG has blurred this mask's classes into each other. Save the original as PNG.")
     return codes
@@ -87,14 +102,16 @@ def _edges(codes: Codes, inside: NDArray[np.bool_], path: Path) -> Codes:
     return np.where(inside, bright if share < 0.5 else ~bright, np.int32(OUTSIDE))
 
 
-def class_table(found: list[list[int]], names: list[str], kind: str) -> tuple[dict[int, int], list[str]]:
-    """Each code's class, and the classes' names, given the codes found in each mask."""
+def class_table(found: list[list[int]], names: list[str], kind: str, first: Path) -> tuple[dict[int, int], list[str]]:
+    """Each code's class, and the classes' names, given the codes found in each mask and the `first` mask's file."""
     marks = [set(codes) - {OUTSIDE, 0} for codes in found]
     codes = sorted({code for codes in found for code in codes} - {OUTSIDE})
     table = {OUTSIDE: UNLABELLED}
     if len(codes) < 2:
         raise InputError("All masks hold one and the same value, so there is nothing to learn: check the mask files.")
-    if set(codes) <= ON | {0} and all(len(mark) < 2 for mark in marks) and 0 in codes and len(names) < 3:
+    # 1, white and one colour all say "yes", as long as no mask holds two of them.
+    spellings = set(codes[:-1] if codes[-1] >= COLOUR else codes) <= ON | {0}
+    if spellings and codes[0] == 0 and all(len(mark) < 2 for mark in marks) and len(names) < 3:
         names = names if len(names) == 2 else ["background", "edge" if kind == "edges" else "foreground"]
         return table | {code: int(code > 0) for code in codes}, names
     if len(codes) > 2 and codes[-1] == 255 and codes[-2] < 32 and len(names) != len(codes):
@@ -104,10 +121,13 @@ def class_table(found: list[list[int]], names: list[str], kind: str) -> tuple[di
         raise InputError(f"The masks hold {len(codes)} values, and the limit is {MAX_CLASSES}: use one for each class.")
     if codes[-1] < len(names):
         return table | {code: code for code in codes}, names
+    if codes[-1] >= COLOUR and set(codes) <= set(palette := _palette(first)):
+        codes[1:] = sorted(codes[1:], key=palette.index)
     titles = [f"#{code - COLOUR:06x}" if code >= COLOUR else str(code) for code in codes]
     if names and len(names) != len(codes):
         raise InputError(f"The data names {len(names)} classes, but its masks hold the values {', '.join(titles)}.")
     names = names or ["background", *(titles[1:] if len(codes) > 2 else ["foreground"])]
+    log.info("Mask values are read as %s", ", ".join(f"{a} = {b}" for a, b in zip(titles, names, strict=True)))
     return table | {code: index for index, code in enumerate(codes)}, names
 
 

@@ -207,9 +207,11 @@ def _assemble(
     """Packing's quick half: the lots, toned alike, end to end."""
     problems = {index: note.problem for index, note in enumerate(notes) if note.problem}
     segmented = manifest.masks is not None and not problems
-    table, classes = {}, None
-    if segmented:
-        table, classes = masks.class_table([list(note.codes) for note in notes], manifest.classes, manifest.mask_kind)
+    table: dict[int, int] = {}
+    classes = None
+    if manifest.masks and segmented:
+        found = [list(note.codes) for note in notes]
+        table, classes = masks.class_table(found, manifest.classes, manifest.mask_kind, manifest.masks[0])
     area = sum(math.prod(note.shape[:2]) for note in notes)
     need_space(folder.parent, area * (preprocess.channels * np.dtype(preprocess.dtype).itemsize + segmented), SMALLER)
 

@@ -5,11 +5,12 @@ import inspect
 import logging
 import pkgutil
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any, get_origin
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
+from pydantic import TypeAdapter, ValidationError
 
 from rfgabor.data import check
 from rfgabor.data.cache import cache_root
@@ -44,8 +45,8 @@ def list_samples(settings: DataSettings) -> Manifest:
     arguments = {}
     for key, value in offered.items():
         if key in named:
-            if value is not None or "None" in str(named[key].annotation) or key not in HANDED:
-                arguments[key] = value
+            if value is not None or "None" in str(named[key].annotation):
+                arguments[key] = _checked(key, value, named[key].annotation)
         elif key in ("cache", "download") or (key in HANDED and value == DataSettings.model_fields[key].default):
             continue  # packing uses the cache too, and a function that never downloads obeys download=false
         elif takes_any:
@@ -65,6 +66,16 @@ def list_samples(settings: DataSettings) -> Manifest:
     if broken := check.malformed(manifest):
         check.refuse(manifest.problems, broken)
     return manifest
+
+
+def _checked(key: str, value: Any, annotation: Any) -> Any:
+    """Numbers and switches are held to their annotation; anything richer is the function's own business."""
+    if annotation not in (bool, int, float) and get_origin(annotation) is not Annotated:
+        return value
+    try:
+        return TypeAdapter(annotation).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"data.{key}={value}: {error.errors()[0]['msg']}.") from error
 
 
 def prepare(settings: DataSettings, trained: Preprocess | None = None) -> Dataset:
@@ -92,7 +103,7 @@ def prepare(settings: DataSettings, trained: Preprocess | None = None) -> Datase
     copies = owner[telling], packed.digests[telling]
     groups, leaks = _group(manifest, ids, patients if by_patient else None, given, copies)
 
-    labels = manifest.labels
+    labels: NDArray[Any] | None = manifest.labels
     if labels is not None:
         labels = labels.astype(np.int64 if labels.ndim == 1 else np.float32, copy=False)
     splits, lacking = given, []
@@ -132,6 +143,7 @@ def prepare(settings: DataSettings, trained: Preprocess | None = None) -> Datase
         masks=packed.masks,
         sizes=packed.sizes,
         boxes=_place_boxes(manifest, packed),
+        edges=manifest.mask_kind == "edges",
     )
 
 

@@ -139,7 +139,7 @@ def _blob(u: NDArray[Any], v: NDArray[Any]) -> NDArray[Any]:
 # A nucleus in its own turned and scaled frame.
 SHAPES: dict[str, Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]] = {
     "round": _blob,
-    "spindle": lambda u, v: _blob(u / 1.6, v * 1.6),
+    "spindle": lambda u, v: _blob(u / 2, v * 2),
     "ring": lambda u, v: np.exp(-(((np.hypot(u, v) - 1.5) / 0.5) ** 2)),
     "pair": lambda u, v: _blob((np.abs(u) - 1.3) * 1.5, v * 1.5),
     "crescent": lambda u, v: _blob(u / 1.4, (v - 0.4 * u**2) * 2),
@@ -155,7 +155,7 @@ def _tissue(rng: Generator, side: int, odd: NDArray[np.int64]) -> NDArray[Any]:
     kinds[: len(marked)] = marked
     ink, reach = np.zeros((side + 14, side + 14)), np.arange(-7, 8)
     draw = list(SHAPES.values())
-    atypia = np.clip(rng.uniform(-0.2, 1.8), 0, 1)  # some cases are too mild to see, which a network can only memorize
+    atypia = np.clip(rng.uniform(-0.4, 2), 0, 1)  # some cases are too mild to see, which a network can only memorize
     for kind, (x, y), angle, scale in zip(
         kinds,
         rng.uniform(1, side - 2, (count, 2)),
