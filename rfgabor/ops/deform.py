@@ -6,6 +6,7 @@ from torch import Tensor
 
 from rfgabor.errors import InputError
 from rfgabor.ops.deform_geometry import Axis
+from rfgabor.ops.deform_grid import exportable_deform_conv
 from rfgabor.ops.deform_op import deform_conv
 
 Pair = int | tuple[int, ...] | list[int]
@@ -121,7 +122,7 @@ def _convolve(
         # One wide product: tensor cores prefer it to K narrow ones, and it takes groups.
         weight, mix = (weight[:, None] * mix.to(weight.dtype).view(-1, 1, y.kernel, x.kernel)).flatten(0, 1), None
     if exporting:
-        return _standard_operators(input, offset, mask, weight, y, x)
+        return exportable_deform_conv(input, offset, mask, weight, y, x)
     if input.dtype == torch.float64:
         offset = offset.double()
     elif offset.dtype == torch.float64:
@@ -129,23 +130,3 @@ def _convolve(
     mix = None if mix is None else mix.to(input.dtype)
     out, _ = deform_conv(input.permute(0, 2, 3, 1), offset, mask, weight, mix, [*y, *x], multiply_first)
     return out.permute(0, 3, 1, 2)
-
-
-def _standard_operators(input: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, y: Axis, x: Axis) -> Tensor:
-    """The same result from operators that ONNX has, so that an exported model needs nothing of ours."""
-    taps, channels = y.kernel * x.kernel, input.shape[1]
-    groups, dtype = offset.shape[1] // (2 * taps), torch.promote_types(input.dtype, torch.float32)
-
-    def normalized(shift: Tensor, axis: Axis, tap_shape: tuple[int, ...], output_shape: tuple[int, ...]) -> Tensor:
-        tap = torch.arange(axis.kernel, device=input.device, dtype=dtype).view(tap_shape) * axis.dilation
-        start = torch.arange(axis.outputs, device=input.device, dtype=dtype).view(output_shape) * axis.stride
-        return (2 * (shift + (start + tap - axis.padding)).clamp(-2, axis.size + 1) + 1) / axis.size - 1
-
-    dy, dx = offset.to(dtype).reshape(-1, y.kernel, x.kernel, 2, y.outputs, x.outputs).unbind(3)
-    grid = torch.stack([normalized(dx, x, (-1, 1, 1), (-1,)), normalized(dy, y, (-1, 1, 1, 1), (-1, 1))], -1)
-    images = input.to(dtype).reshape(-1, channels // groups, y.size, x.size)
-    columns = F.grid_sample(images, grid.flatten(1, 3), align_corners=False)
-    if mask is not None:
-        columns = columns * mask.reshape(-1, 1, taps * y.outputs, x.outputs)
-    columns = columns.to(input.dtype).reshape(-1, channels * taps, y.outputs, x.outputs)
-    return F.conv2d(columns, weight.flatten(1)[..., None, None], groups=channels // weight.shape[1])

@@ -12,11 +12,13 @@ import torch
 from torch import Tensor
 
 from rfgabor.ops.deform_geometry import Axis, axes
+from rfgabor.ops.deform_grid import GridSampler
 from rfgabor.ops.deform_portable import PortableSampler
 from rfgabor.ops.kernels import use_kernel
 
 # Elements of scratch space for one chunk of images: within the last-level cache, and enough to keep a GPU busy.
-CPU_CHUNK, GPU_CHUNK = 2**21, 2**24
+CPU_CHUNK, GPU_CHUNK = 2**21, 2**23
+NARROW = 4  # on a CPU, this many channels are sampled faster a plane at a time; twice as many, if multiplied first
 
 
 def _self_test(device: torch.device) -> None:
@@ -25,11 +27,11 @@ def _self_test(device: torch.device) -> None:
     self_test(device)
 
 
-def _sampler_class(source: Tensor) -> Any:
+def _sampler_class(source: Tensor, depth: float) -> Any:
     # The kernels add with atomics, in an order that varies, and compute in float32.
     exact = torch.are_deterministic_algorithms_enabled() or source.dtype == torch.float64
     if exact or not use_kernel(_self_test, source.device):
-        return PortableSampler
+        return GridSampler if source.is_cpu and depth <= NARROW else PortableSampler
     from rfgabor.ops.deform_triton import TritonSampler
 
     return TritonSampler
@@ -42,6 +44,11 @@ def _chunks(source: Tensor, weight: Tensor, y: Axis, x: Axis, multiply_first: bo
     budget = max(CPU_CHUNK if source.device.type == "cpu" else GPU_CHUNK, 2 * weight.numel())
     count = min(-(-len(source) * scratch // budget), len(source))
     return (slice(i * len(source) // count, (i + 1) * len(source) // count) for i in range(count))
+
+
+def _matmul(a: Tensor, b: Tensor) -> Tensor:
+    # A batched product does not split a long inner dimension over the GPU, as a single one does.
+    return (a[0] @ b[0])[None] if len(a) == 1 else a @ b
 
 
 class _Product:
@@ -60,21 +67,24 @@ class _Product:
         return columns.view(*columns.shape[:2], self.groups, -1).permute(2, 0, 1, 3).flatten(2)
 
     def forward(self, columns: Tensor) -> Tensor:
-        out = self._split(columns) @ self.matrices.mT
+        out = _matmul(self._split(columns), self.matrices.mT)
         return out.transpose(0, 1) if self.mix is None else (self.mix @ out.flatten(1)).T
 
     def backward(self, columns: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
         """The gradients of the columns and of the kernel."""
-        pixels, taps = columns.shape[:2]
+        pixels, taps, *_ = shape = columns.shape
         if self.mix is None:
             grad = grad.view(pixels, self.groups, -1).transpose(0, 1)
-            kernel = grad.mT @ self._split(columns)
-            grad = (grad @ self.matrices).unflatten(2, (taps, -1)).permute(1, 2, 0, 3)
         else:
             grad = (self.mix.T @ grad.view(-1, len(self.mix)).T).view(taps, pixels, -1)
-            kernel = (grad.mT @ self._split(columns)).transpose(0, 1)
-            grad = (grad @ self.matrices).transpose(0, 1)
-        return grad.reshape(columns.shape), kernel.reshape(self.shape[0], *self.shape[2:], -1).permute(0, 3, 1, 2)
+        kernel = _matmul(grad.mT, self._split(columns))
+        del columns  # its gradient takes its place in memory
+        grad = _matmul(grad, self.matrices)
+        if self.mix is None:
+            grad = grad.unflatten(2, (taps, -1)).permute(1, 2, 0, 3)
+        else:
+            grad, kernel = grad.transpose(0, 1), kernel.transpose(0, 1)
+        return grad.reshape(shape), kernel.reshape(self.shape[0], *self.shape[2:], -1).permute(0, 3, 1, 2)
 
 
 def _tap_matrix(weight: Tensor) -> Tensor:
@@ -115,7 +125,7 @@ def deform_conv(
     (y, x), channels = axes(geometry), source.shape[-1]
     groups = offset.shape[1] // (2 * y.kernel * x.kernel)
     with torch.autocast(source.device.type, enabled=False):
-        sampler_class = _sampler_class(source)
+        sampler_class = _sampler_class(source, len(weight) / 2 if multiply_first else channels // groups)
         if multiply_first:
             torch.mm(source.flatten(0, 2), _tap_matrix(weight).T, out=products.flatten(3).flatten(0, 2))
         else:
@@ -156,7 +166,7 @@ def deform_conv_backward(
     (y, x), channels = axes(geometry), source.shape[-1]
     groups = offset.shape[1] // (2 * y.kernel * x.kernel)
     with torch.autocast(source.device.type, enabled=False):
-        sampler_class = _sampler_class(source)
+        sampler_class = _sampler_class(source, len(weight) / 2 if multiply_first else channels // groups)
         if multiply_first:
             matrix = _tap_matrix(weight)
         else:
@@ -172,9 +182,10 @@ def deform_conv_backward(
                 kernel = (taps.T @ images.flatten(0, 2)).view(y.kernel, x.kernel, -1, channels).permute(2, 3, 0, 1)
             else:
                 table = images.unflatten(3, (groups, -1))
-                columns, kernel = product.backward(sampler.sample(table), upstream)
-                table, grad_offset[part], weights = sampler.backward(table, columns)
+                taps, kernel = product.backward(sampler.sample(table), upstream)
+                table, grad_offset[part], weights = sampler.backward(table, taps)
                 grad_source[part] = table.flatten(3)
+            del taps  # before the next chunk allocates its own
             grad_weight += kernel
             if mask is not None:
                 grad_mask[part] = weights

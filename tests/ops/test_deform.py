@@ -61,13 +61,14 @@ def assert_matches(tensors, geometry, dtype=torch.float64, device="cpu", functio
         torch.testing.assert_close(got, want, rtol=0, atol=tolerance * max(want.abs().max().item(), 1))
 
 
-@pytest.fixture(params=["portable", "triton"])
+@pytest.fixture(params=["sparse", "grid", "triton"])
 def device(request, monkeypatch):
     """Selects a sampler. Without a GPU, Triton's interpreter runs the kernels."""
     if request.param == "triton":
         pytest.importorskip("triton")
     monkeypatch.setattr(deform_op, "use_kernel", lambda *_: request.param == "triton")
-    return DEVICE
+    monkeypatch.setattr(deform_op, "NARROW", 1000 if request.param == "grid" else 0)
+    return "cpu" if request.param == "grid" else DEVICE
 
 
 def pairs(low, high):
@@ -75,14 +76,14 @@ def pairs(low, high):
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(pairs(7, 9), pairs(1, 4), pairs(1, 3), pairs(0, 2), pairs(1, 2), pairs(1, 2), pairs(1, 9), st.booleans())
+@given(pairs(7, 9), pairs(1, 4), pairs(1, 3), pairs(0, 2), pairs(1, 2), pairs(1, 2), pairs(1, 16), st.booleans())
 def test_any_geometry_gives_torchvisions_results(size, kernel, stride, padding, dilation, groups, widths, masked):
     channels, out = widths[0] * groups[0] * groups[1], widths[1] * groups[0]
     assert_matches(*case(channels, out, size, kernel, stride, padding, dilation, *groups, masked))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_both_samplers_in_both_orders(device, shape):
+def test_all_samplers_in_both_orders(device, shape):
     assert_matches(*case(**SHAPES[shape]), torch.float32, device)
 
 
@@ -133,7 +134,7 @@ def test_uneven_chunks_and_64_bit_indices(device, shape, monkeypatch):
 
 
 def test_a_table_too_long_for_16_bit_sorting():
-    assert_matches(*case(channels=1, out=1, size=(190, 190), kernel=(1, 1), padding=(0, 0), batch=1))
+    assert_matches(*case(channels=9, out=9, size=(190, 190), kernel=(1, 1), padding=(0, 0), batch=1))
 
 
 def test_the_cheaper_order_is_chosen():
@@ -151,7 +152,7 @@ def test_deterministic_mode_avoids_the_atomic_kernels(monkeypatch):
     arguments = (deform_conv2d, *case(), torch.float32, DEVICE)
     torch.use_deterministic_algorithms(True)
     try:
-        assert deform_op._sampler_class(torch.zeros(1)) is deform_portable.PortableSampler
+        assert deform_op._sampler_class(torch.zeros(1), 64) is deform_portable.PortableSampler
         torch.testing.assert_close(results(*arguments), results(*arguments), rtol=0, atol=0)
     finally:
         torch.use_deterministic_algorithms(False)
@@ -159,6 +160,7 @@ def test_deterministic_mode_avoids_the_atomic_kernels(monkeypatch):
 
 def test_other_devices_corner_products_equal_the_cpus(monkeypatch):
     monkeypatch.setattr(deform_portable, "SPARSE_DEVICES", ())
+    monkeypatch.setattr(deform_op, "NARROW", 0)
     assert_matches(*case(**SHAPES["everything"]))
 
 
