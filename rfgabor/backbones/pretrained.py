@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -31,8 +32,8 @@ def load_pretrained(model: nn.Module, pretrained: bool | str | Path, hub_name: s
     for key, target in model.state_dict().items():
         name, _, field = key.rpartition(".")
         layer, tensor, shape = model.get_submodule(name), state.get(key), tuple(target.shape)
-        kernel = field == "weight" and isinstance(layer, nn.Conv2d | SpecialConv2d)
-        if isinstance(layer, nn.Conv2d | SpecialConv2d) and kernel:
+        kernel = field == "weight"
+        if isinstance(layer, SpecialConv2d) and kernel:
             shape = (layer.out_channels, layer.in_channels // layer.groups, *layer.kernel_size)
         if kernel and name == stem and tensor is not None and tensor.ndim == 4 and tensor.shape[1:] != shape[1:]:
             adapted.append(f"{name} (from {'×'.join(map(str, tensor.shape[1:]))})")
@@ -84,7 +85,7 @@ def _read(path: Path) -> dict[str, Tensor]:
 
     try:
         safe = path.suffix.lower() == ".safetensors"
-        state = load_file(path) if safe else torch.load(path, map_location="cpu", weights_only=True)
+        state: Any = load_file(path) if safe else torch.load(path, map_location="cpu", weights_only=True)
         state = next((state[key] for key in ("state_dict", "model") if isinstance(state.get(key), Mapping)), state)
         # DataParallel and torch.compile add prefixes, and torchvision's DenseNet files say norm.1 for norm1.
         return {

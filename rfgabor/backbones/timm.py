@@ -107,7 +107,7 @@ def _create(model: str, in_channels: int, size: Sequence[int], pretrained: bool 
         raise InputError(f"timm cannot build backbone.model={model} ({reason}). {remedy}") from error
     # Some of timm's feature models load whatever matches. Both were drawn alike, so what is equal was not loaded.
     for (name, fresh), parameter in zip(body.named_parameters(), loaded.parameters(), strict=True):
-        if fresh.ndim == 4 and torch.equal(fresh, parameter):
+        if fresh.ndim == 4 and fresh.min() < fresh.max() and torch.equal(fresh, parameter):
             raise InputError(f"backbone.pretrained={pretrained} has no {name}. Use weights of {model}.")
     log.info("Loaded %s from %s.", model, "timm's hub" if pretrained is True else pretrained)
     return loaded

@@ -58,7 +58,8 @@ def convert(
     names = spatial_convolutions(model)
     report, replacements, regularizers = Conversion(), {}, {}
     for layer in _choose(names, where):  # build everything first, so that an error leaves the model as it was
-        name, new = names[layer][0], layer
+        name = names[layer][0]
+        new: nn.Module = layer
         if conv is not None and (obstacle := _obstacle(layer)):
             report.skipped[name] = obstacle
         elif conv is not None:
@@ -74,11 +75,11 @@ def convert(
     for layer, new in replacements.items():
         for name in names[layer]:
             model.set_submodule(name, new)
-    for layer, module in regularizers.items():
+    for owner, module in regularizers.items():
         # A hook, not a wrapper, so that the names in checkpoints stay as they were.
-        if _regularize not in layer._forward_hooks.values():
-            layer.register_forward_hook(_regularize)
-        layer.regularizer = module
+        if _regularize not in owner._forward_hooks.values():
+            owner.register_forward_hook(_regularize)
+        owner.regularizer = module
     log.info("Convolutions: %s.", report.summary)
     return report
 

@@ -35,7 +35,8 @@ class DeformingConv2d(SpecialConv2d):
         nn.init.zeros_(self.offset_weight)
 
     def _offsets(self, input: Tensor, padding: tuple[int, int]) -> Tensor:
-        kernel, planes = self.offset_weight, self.offset_weight.shape[0]
+        kernel: Tensor = self.offset_weight
+        planes = kernel.shape[0]
         if input.is_cuda:  # tensor cores take channels in eights; cuDNN would pad the maps instead
             kernel = F.pad(kernel, (0, 0, 0, 0, 0, 0, 0, -planes % 8))
         raw = F.conv2d(input, kernel, None, self.stride, padding, self.dilation)[:, :planes]

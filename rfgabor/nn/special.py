@@ -36,7 +36,7 @@ class SpecialConv2d(nn.Module):
         super().__init__()
         try:  # let the plain layer check and normalize its own arguments
             sizes = kernel_size, stride, padding, dilation
-            plain = nn.Conv2d(in_channels, out_channels, *sizes, groups, bias, padding_mode, device="meta")  # type: ignore[call-overload]
+            plain = nn.Conv2d(in_channels, out_channels, *sizes, groups, bias, padding_mode, device="meta")  # type: ignore[arg-type]
         except (ValueError, RuntimeError) as error:
             raise InputError(f"{type(self).__name__}: {error}") from error
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
