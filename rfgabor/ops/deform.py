@@ -13,6 +13,7 @@ Pair = int | tuple[int, ...] | list[int]
 
 # What it costs to sample one channel, in multiply-adds of a matrix product.
 CPU_SAMPLING, GPU_SAMPLING = 30, 1000
+CPU_FOLDED = 32  # up to this many channels × masks, a wider product costs less than mixing the taps
 
 
 def deform_conv2d(
@@ -116,10 +117,11 @@ def _convolve(
     single = weight.shape[1] == channels and offset.shape[1] == 2 * taps
     exporting = torch.compiler.is_exporting()
     multiply_first = single and not exporting and _multiply_first(channels, weight.shape[0], y, x, device == "cpu")
+    # Folding the mix into the kernel gives one wide product, which takes groups and suits tensor cores.
+    fold = exporting or device != "cpu" or not single
     if multiply_first and mix is None:
         mix = weight.new_ones(1, taps)
-    elif mix is not None and not multiply_first and (exporting or device != "cpu" or not single):
-        # One wide product: tensor cores prefer it to K narrow ones, and it takes groups.
+    elif mix is not None and not multiply_first and (fold or channels * mix.shape[0] <= CPU_FOLDED):
         weight, mix = (weight[:, None] * mix.to(weight.dtype).view(-1, 1, y.kernel, x.kernel)).flatten(0, 1), None
     if exporting:
         return exportable_deform_conv(input, offset, mask, weight, y, x)

@@ -82,6 +82,8 @@ CASES = [
     (DConv2d, (12, 2, 4, 1, 1), {"offset_gain": 1, "offset_bound": None}),
     (DGConv2d, (16, 16, 3, 1, 1), {}),
     (DGConv2d, (4, 16, 3, 2, 1), {"lift": True}),
+    (DGConv2d, (12, 40, 3, 2, 1), {}),
+    (DGConv2d, (12, 40, 3, 2, 1), {"mask_gradient": "exact"}),
     (DGConv2d, (16, 8, 3, 1, 1), {"mask_gradient": "exact"}),
     (DGConv2d, (3, 11, (2, 3), 2, 1), {"orientations": 3, "scales": 5, "mask_gradient": "exact"}),
     (DGConv2d, (5, 9, 4, 1, 2), {"orientations": 7, "scales": 1, "inner_norm": False}),
