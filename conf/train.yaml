@@ -1,5 +1,6 @@
 # Every key that the options of a group share, with its default. docs/configuration.md has the groups.
 defaults:
+  - command
   - _self_
   - backbone: densenet_small
   - conv: conv
@@ -10,9 +11,8 @@ defaults:
   - logger: wandb
   - task: classification # after the groups that a task overrides, and before data, which may override the task
   - data: synthetic
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
-  - override hydra/help: rfgabor
+  - override hydra/sweeper: grids
+  - override hydra/launcher: local
 
 name: null # labels a sweep's folder and wandb group; experiments and sweeps set it
 seed: 0 # initialization, order, augmentation and regularizer; splits have data.split_seed
@@ -96,8 +96,14 @@ logger:
   images: false # also send the figures that show patients' images
 
 hydra:
-  output_subdir: null # a folder is written to only once it is known to be this run's
-  run:
-    dir: . # stands for outputs/<the run's name>
   sweep:
     dir: multirun # stands for multirun/<the sweep's name>
+  help:
+    header: |
+      Train a model, or with -m a sweep of them. The same command resumes an unfinished run and skips a finished one.
+
+        python -m rfgabor.train +experiment=pcam_rotaflip data.root=DIR
+        python -m rfgabor.train data=folder data.root=DIR regularizer=rotaflip
+        python -m rfgabor.train -m data=table data.file=labels.csv regularizer=none,rotaflip seed=0,1,2
+
+      conf/train.yaml says what each key means.

@@ -5,12 +5,15 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
+import yaml
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import CompactHydraException, HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from tqdm import tqdm
@@ -60,8 +63,9 @@ def explain(error: Exception, config_name: str = "train") -> str:
         key = unknown[1]
         if (CONF / key).is_dir():
             return f"write +{key}=NAME, with the plus."
-        defaults = OmegaConf.to_container(OmegaConf.load(CONF / f"{config_name}.yaml"))
-        known = [*flatten(cast(dict[str, Any], defaults)), *(path.name for path in CONF.iterdir())]
+        files = [config_name, "train"] if config_name in ("evaluate", "check") else [config_name]
+        known = [key for name in files for key in flatten(yaml.safe_load((CONF / f"{name}.yaml").read_bytes()))]
+        known += [path.name for path in CONF.iterdir() if "train" in files]
         return f"{key}: no such key with the chosen options{suggestion(key, known)}. --help lists the keys."
     if options := getattr(error, "options", None):
         group, _, name = str(getattr(error, "missing_cfg_file", "")).rpartition("/")
@@ -84,7 +88,9 @@ def run(config_name: str, main: Callable[[DictConfig], None]) -> None:
     sys.argv[1:] = sorted(sys.argv[1:], key=_is_override)  # argparse wants the overrides side by side
 
     def guarded(config: DictConfig) -> None:
-        with friendly(config_name):
+        log_to_console()
+        # A cluster's job must raise, not exit: that is how its launcher learns of the failure.
+        with nullcontext() if HydraConfig.get().mode == RunMode.MULTIRUN else friendly(config_name):
             main(config)
 
     with friendly(config_name):

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -116,6 +117,12 @@ class OptimizerSettings(Group):
     patience: PositiveInt
     warmup_epochs: NonNegativeFloat
 
+    @model_validator(mode="after")
+    def _nesterov_applies(self) -> Self:
+        if self.nesterov and not (self.momentum and self.target.endswith("SGD")):
+            raise ValueError("nesterov needs SGD with momentum; set optimizer.nesterov=false")
+        return self
+
 
 class TrainerSettings(Group):
     max_epochs: PositiveInt
@@ -164,6 +171,26 @@ class Settings(Group):
     def plain(self) -> dict[str, Any]:
         """Plain containers, which `parse` reads back."""
         return self.model_dump(mode="json", by_alias=True)
+
+
+class UseSettings(Group):
+    """For the commands that use a trained run."""
+
+    run: str | Annotated[list[str], Field(min_length=1)]
+    output: str
+    trust: bool
+
+    @property
+    def runs(self) -> list[Path]:
+        return [Path(run).expanduser() for run in ([self.run] if isinstance(self.run, str) else self.run)]
+
+
+class PredictSettings(UseSettings):
+    input: str
+    eight_views: bool
+    pictures: bool
+    batch_size: PositiveInt | None
+    accelerator: Literal["auto", "cpu", "cuda", "gpu"]
 
 
 def parse(model: type[Model], config: Mapping[str, Any]) -> Model:

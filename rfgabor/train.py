@@ -7,7 +7,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rfgabor import cli
-from rfgabor.runs.resume import resumed_config
+from rfgabor.runs.resume import keys_of, resumed_config
 from rfgabor.settings import Settings, parse
 
 
@@ -15,7 +15,7 @@ def main(config: DictConfig) -> None:
     hydra = HydraConfig.get()
     settings = parse(Settings, cli.resolved(config))
     if settings.resume:
-        settings = parse(Settings, resumed_config(settings, list(hydra.overrides.task), hydra.runtime.choices))
+        settings = parse(Settings, resumed_config(settings, keys_of(hydra.overrides.task), hydra.runtime.choices))
     named_by_us = hydra.mode != RunMode.MULTIRUN and hydra.run.dir == "."
 
     from rfgabor.runs.job import train

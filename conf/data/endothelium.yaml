@@ -1,4 +1,7 @@
 # Corneal endothelium: images/, gt/ and optionally roi/, or pairs such as 1.png and 1_seg.png.
+defaults:
+  - override /task@_global_.task: segmentation
+
 name: endothelium
 _target_: rfgabor.data.endothelium.endothelium
 root: datasets/endothelium

@@ -1,3 +1,6 @@
+defaults:
+  - override /task@_global_.task: mil
+
 name: synthetic_mil
 _target_: rfgabor.data.synthetic.synthetic_mil
 samples: 400

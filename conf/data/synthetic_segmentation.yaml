@@ -1,3 +1,6 @@
+defaults:
+  - override /task@_global_.task: segmentation
+
 name: synthetic_segmentation
 _target_: rfgabor.data.synthetic.synthetic_segmentation
 samples: 30

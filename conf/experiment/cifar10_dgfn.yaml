@@ -1,15 +1,13 @@
 # @package _global_
 # Gong et al. 2020: ResNet-18 with kernel stages 16-32-64-128, scored plain and on CIFAR-10-Noise.
 defaults:
-  - override /backbone: resnet18
+  - override /backbone: resnet18_narrow
   - override /conv: dgconv
   - override /augment: flip_crop
   - override /optimizer: sgd
   - override /data: cifar10
 
 name: cifar10_dgfn
-backbone:
-  widths: [16, 32, 64, 128]
 conv:
   width: stages
 data:

@@ -64,7 +64,7 @@ def read_columns(path: Path, columns: Columns, sheet: str | None) -> tuple[Table
         role = "label" if "image" in roles else "image"
         raise InputError(
             f"{path} has no {'label or mask' if role == 'label' else role} column. Its columns are "
-            f"{table.describe_header()}. Name the right one with +data.columns.{role}=HEADER."
+            f"{table.describe_header()}. Name the right one with data.columns.{role}=HEADER."
         )
     if "label" in given and "label" in roles and "mask" not in given:
         roles.pop("mask", None)

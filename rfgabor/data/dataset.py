@@ -33,6 +33,8 @@ class Dataset:
     masks: Store | None = None
     sizes: NDArray[np.int64] | None = None  # (N, 2): height and width, with masks
     boxes: list[Box] = field(default_factory=list)  # in fractions of the packed image
+    # Each image's sample and the digest of its pixels, less blank tiles: what shows that two datasets overlap.
+    digests: tuple[NDArray[np.int64], NDArray[np.uint64]] | None = None
     edges: bool = False  # the masks are thin cell edges
 
     def rows(self, split: str) -> NDArray[np.int64]:

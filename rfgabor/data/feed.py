@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -16,10 +16,11 @@ from rfgabor.errors import InputError
 
 Batch = dict[str, Tensor]
 Key = TypeVar("Key")
+Read = TypeVar("Read")
 GPU_SHARE = 0.45  # of the free memory; the model needs the rest
 CPU_BYTES = 2**28  # past this the page cache serves better, since jobs share it
 CHUNK_BYTES = 2**26
-READERS, AHEAD = 4, 8  # threads, and batches in flight
+READERS = 4  # threads that feed a GPU
 
 
 def as_tensor(array: NDArray[Any]) -> Tensor:
@@ -29,6 +30,20 @@ def as_tensor(array: NDArray[Any]) -> Tensor:
 
 def fits(nbytes: int, device: torch.device) -> bool:
     return nbytes <= (GPU_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else CPU_BYTES)
+
+
+def read_ahead(
+    read: Callable[[Key], Read], keys: Iterable[Key], device: torch.device, ahead: int = 8
+) -> Iterator[Read]:
+    """`read` of each key, in order, on other threads and at most `ahead` early. A CPU's cores are busy computing."""
+    with ThreadPoolExecutor(READERS if device.type == "cuda" else 1) as pool:
+        pending: deque[Future[Read]] = deque()
+        for key in keys:
+            pending.append(pool.submit(read, key))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 class Rows:
@@ -70,17 +85,7 @@ class Feed:
 
     def batches(self, gather: Callable[[Key], Batch], keys: Iterable[Key]) -> Iterator[Batch]:
         """`gather` of each key, in order. From disk, a bounded number are read ahead."""
-        if self.resident:
-            yield from map(gather, keys)
-            return
-        with ThreadPoolExecutor(READERS if self.device.type == "cuda" else 1) as pool:
-            pending: deque[Any] = deque()
-            for key in keys:
-                pending.append(pool.submit(gather, key))
-                if len(pending) > AHEAD:
-                    yield self._send(pending.popleft().result())
-            while pending:
-                yield self._send(pending.popleft().result())
+        return map(gather, keys) if self.resident else map(self._send, read_ahead(gather, keys, self.device))
 
     def _send(self, batch: Batch) -> Batch:
         if self.device.type != "cuda":

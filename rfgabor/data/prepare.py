@@ -143,6 +143,7 @@ def prepare(settings: DataSettings, trained: Preprocess | None = None) -> Datase
         masks=packed.masks,
         sizes=packed.sizes,
         boxes=_place_boxes(manifest, packed),
+        digests=copies,
         edges=manifest.mask_kind == "edges",
     )
 

@@ -14,6 +14,7 @@ from rfgabor.files import write_text
 from rfgabor.runs.identity import Identity
 
 FORMAT = 1  # of run.json, and with it of the folder
+LOCK_WAIT = 2  # seconds, for a process that has just been killed
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ class RunFolder:
         self.path = path
         self.run_json, self.config, self.splits = path / "run.json", path / "config.yaml", path / "splits.csv"
         self.best, self.last, self.history = path / "best.ckpt", path / "last.ckpt", path / "history.csv"
+        self.seen = path / "seen.npy"  # digests of the training and validation images
         self.metrics, self.error, self.log = path / "metrics.json", path / "error.txt", path / "train.log"
 
     @property
@@ -45,7 +47,9 @@ class RunFolder:
     def conflict(self, identity: Identity) -> str | None:
         """Why this run may not use the folder. Another run that never got to a checkpoint has nothing to lose."""
         if (record := self.record()) is None:
-            others = self.path.is_dir() and any(not entry.name.startswith(".") for entry in self.path.iterdir())
+            others = self.path.is_dir() and any(
+                not each.name.startswith(".") and each != self.error for each in self.path.iterdir()
+            )
             return "holds other files" if others else None
         differences = identity.differences(record)
         if differences and (self.finished or self.last.exists() or self.best.exists()):
@@ -60,19 +64,6 @@ class RunFolder:
         if conflict := self.conflict(identity):
             remedy = f", or go on with it regardless by resume={self.path}" if self.record() else ""
             raise InputError(f"{self.path} {conflict}. Choose another hydra.run.dir{remedy}.")
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Held by the system, so that a killed process leaves no stale lock."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
-        with lock:
-            for leftover in self.path.glob(".partial-*"):
-                leftover.unlink()
-            yield
 
     @contextmanager
     def logging(self) -> Iterator[None]:
@@ -92,6 +83,20 @@ class RunFolder:
         finally:
             logging.getLogger("rfgabor").removeHandler(handler)
             handler.close()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Take a run's or a sweep's folder. The system holds the lock, so a killed process leaves no stale one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=LOCK_WAIT)
+    except Timeout:
+        raise InputError(f"Another process is training in {folder}. Wait for it, or stop it.") from None
+    with lock:
+        for leftover in folder.glob(".partial-*"):
+            leftover.unlink()
+        yield
 
 
 def folder_for(identity: Identity, parent: Path = Path("outputs")) -> RunFolder:

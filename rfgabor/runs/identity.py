@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-import importlib.util
+import inspect
 import json
 import re
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ class Identity:
 
 
 def identify(settings: Settings, data_fingerprint: str) -> Identity:
-    return Identity(canonical(settings), data_fingerprint, code_fingerprint(settings))
+    return Identity(canonical(settings), data_fingerprint, own_source()[:16])
 
 
 def safe_name(text: str) -> str:
@@ -107,23 +107,16 @@ def canonical(settings: Settings) -> dict[str, Any]:
         del optimizer["mask_lr"]
     if isinstance(weights := config["backbone"].get("pretrained"), str):
         config["backbone"]["pretrained"] = f"file {_file_digest('backbone.pretrained', Path(weights))[:16]}"
+    for group in ("task", "backbone", "conv"):  # the user's own code is a setting, so that it can be compared with ours
+        if not (target := config[group]["_target_"]).startswith(("rfgabor.", "torch.")):
+            config[group]["source"] = _file_digest(group, Path(inspect.getfile(locate(group, target))))[:16]
 
     return {key: value for key, value in flatten(config).items() if not INCIDENTAL.fullmatch(key)}
 
 
-def code_fingerprint(settings: Settings) -> str:
-    """Of our source, and of the modules of any targets that are the user's own."""
-    foreign = []
-    for group in (settings.data, settings.task, settings.backbone, settings.conv):
-        if not group.target.startswith(("rfgabor.", "torch.")):
-            module = importlib.util.find_spec(locate("config", group.target).__module__)
-            if module and module.origin:
-                foreign.append(_file_digest(group.target, Path(module.origin)))
-    return digest(_own_source() + "".join(foreign))[:16]
-
-
 @functools.cache
-def _own_source() -> str:
+def own_source() -> str:
+    """Read once, so that it describes the code that this process runs."""
     files = sorted(file for folder in DECIDING for file in (PACKAGE / folder).rglob("*.py"))
     return digest("".join(file.read_text(encoding="utf-8") for file in files))
 

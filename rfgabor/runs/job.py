@@ -9,7 +9,7 @@ from pathlib import Path
 from rfgabor.data.prepare import prepare
 from rfgabor.errors import InputError
 from rfgabor.runs.closing import closing_summary
-from rfgabor.runs.folder import RunFolder, folder_for
+from rfgabor.runs.folder import RunFolder, folder_for, locked
 from rfgabor.runs.identity import identify
 from rfgabor.settings import Settings
 
@@ -35,7 +35,7 @@ def train(settings: Settings, path: Path | None = None) -> RunFolder:
 
     with ExitStack() as stack:
         if leader and not done():  # asked before the lock, so that a refused folder is not written to
-            stack.enter_context(folder.locked())
+            stack.enter_context(locked(folder.path))
         if done():
             log.info("This run has already finished. To train it further: resume=%s trainer.max_epochs=…", folder.path)
         else:

@@ -37,11 +37,14 @@ class Spec:
     classes: list[str]
     multilabel: bool
     preprocess: Preprocess
+    edges: bool = False
+    bags: bool = False
     stages: list[int] | None = None  # those that got the conv type
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Spec":
-        return cls(list(dataset.classes), dataset.labels is not None and dataset.labels.ndim == 2, dataset.preprocess)
+        multilabel = dataset.labels is not None and dataset.labels.ndim == 2
+        return cls(list(dataset.classes), multilabel, dataset.preprocess, dataset.edges, dataset.bags is not None)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"preprocess": self.preprocess.to_dict()}
@@ -90,7 +93,7 @@ def build(settings: Settings, spec: Spec, weights: Mapping[str, torch.Tensor] | 
             )
 
     given = {"backbone": backbone, "channels": channels, "classes": spec.classes, "multilabel": spec.multilabel}
-    task: Task = targets.call("task", settings.task.target, settings.task.options, given)
+    task: Task = targets.call("task", settings.task.target, settings.task.options, given | {"edges": spec.edges})
     task.augment = Augment(**settings.augment.model_dump(exclude={"name"}))
     task.summary = (
         f"{settings.backbone.name}, {sum(p.numel() for p in task.parameters()):,} parameters; "

@@ -1,6 +1,5 @@
 """The optimizer, on flat buffers or not, and its learning rate."""
 
-import inspect
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +8,6 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
-from rfgabor.errors import InputError
 from rfgabor.runs import targets
 from rfgabor.settings import OptimizerSettings
 
@@ -49,8 +47,6 @@ class Optimization(pl.Callback):
     ) -> None:
         self.settings, self.use_flat, self.capturable, self.initial = settings, flat, capturable, state
         self.kind = targets.locate("optimizer", settings.target)
-        if settings.nesterov and not (settings.momentum and "nesterov" in inspect.signature(self.kind).parameters):
-            raise InputError("optimizer.nesterov=true needs optimizer=sgd with momentum.")
 
     def make(self, model: nn.Module) -> torch.optim.Optimizer:
         own = self.settings

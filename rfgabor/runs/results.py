@@ -15,6 +15,7 @@ from rfgabor.metrics.bootstrap import classification_intervals, mean_intervals
 from rfgabor.metrics.classification import choose_thresholds, threshold_scores
 from rfgabor.reports.run_figures import plot_calibration, plot_roc
 from rfgabor.runs.hardware import exact_float32
+from rfgabor.runs.pictures import draw_pictures
 from rfgabor.runs.scoring import Scorer
 from rfgabor.settings import TaskSettings
 from rfgabor.tasks.base import Outputs
@@ -49,8 +50,6 @@ class Results:
 
     def write(self, folder: Path) -> dict[str, float]:
         """Write predictions.csv and the figures, and return the metrics."""
-        from rfgabor.runs.pictures import draw_pictures
-
         detail = self._classifier if isinstance(self.task, ClassificationTask) else self._per_image
         table: Columns = {}
         for split, rows in self.rows.items():  # validation first: it sets the thresholds
@@ -63,7 +62,9 @@ class Results:
                 table.setdefault(name, []).extend(cells)
         write_csv(folder / "predictions.csv", list(table), zip(*table.values(), strict=True))
         with exact_float32():
-            self.add("test", draw_pictures(self.scorer, self.rows["test"], self.outputs["test"], folder))
+            self.add(
+                "test", draw_pictures(self.task, self.scorer.batches, self.rows["test"], self.outputs["test"], folder)
+            )
         if "val/accuracy_8view" in self.metrics:  # the Rotaflip paper's Table 1 pools the two
             scores = [self.metrics[f"{split}/accuracy_8view"] for split in self.rows]
             self.metrics["valtest/accuracy_8view"] = float(

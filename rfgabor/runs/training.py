@@ -7,6 +7,7 @@ import secrets
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 import torch
 import yaml
 
@@ -14,7 +15,7 @@ from rfgabor import __version__
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.manifest import SPLITS
 from rfgabor.errors import InputError
-from rfgabor.files import unescape, write_csv, write_json, write_text
+from rfgabor.files import atomic, unescape, write_csv, write_json, write_text
 from rfgabor.reports.run_figures import plot_curves
 from rfgabor.runs import checkpoint, history
 from rfgabor.runs.epochs import Epochs, publish
@@ -137,6 +138,11 @@ class Training:
         write_text(folder.config, yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
         rows = zip(dataset.ids.tolist(), dataset.groups.tolist(), dataset.splits.tolist(), strict=True)
         write_csv(folder.splits, ("id", "group", "split"), (row for row in rows if row[2]))
+        if dataset.digests is not None:
+            samples, digests = dataset.digests
+            seen = digests[np.isin(dataset.splits[samples], ("train", "val"))]
+            with atomic(folder.seen) as scratch:
+                np.save(scratch, np.union1d(seen, np.load(folder.seen)) if self.last else seen)
         if self.last:
             publish(folder, self.last, self.monitor)
         return record

@@ -103,12 +103,18 @@ class MILTask(ClassificationTask):
     def probabilities(self, images: Tensor) -> Tensor:
         return self.activate(self.image_outputs(images)["logits"])
 
+    def bag_probabilities(self, files: Tensor) -> Tensor:
+        """(1, classes) for a batch that is one bag."""
+        outputs = self.image_outputs(files)
+        return self.activate(self.pool(outputs["logits"].T, outputs["claims"].T)[0][None])
+
     def heat_maps(self, images: Tensor) -> Tensor:
-        """(B, L, h, w) from 0 to 1: instances' probabilities, with attention scaled by their share of the top weight."""
+        """(B, L, H, W) from 0 to 1: instances' probabilities, times their attention as a share of the highest."""
         logits, claims = self(images).unbind(1)
+        heat = logits.sigmoid()
         if self.attention:
-            return logits.sigmoid() * (claims - claims.amax((2, 3), keepdim=True)).exp()
-        return logits.sigmoid()
+            heat = heat * (claims - claims.amax((2, 3), keepdim=True)).exp()
+        return F.interpolate(heat, images.shape[2:], mode="bilinear")
 
     def sample_logits(self, outputs: Outputs, dataset: Dataset, rows: NDArray[np.int64]) -> Tensor:
         if dataset.bags is None:

@@ -1,0 +1,5 @@
+name: unet
+_target_: rfgabor.backbones.unet.UNet
+widths: [32, 64, 96, 128]
+kernel_size: 4
+pretrained: false # there are no ImageNet weights for it

@@ -1,0 +1,70 @@
+"""The Rotaflip paper's U-net (after Ronneberger et al. 2015, arXiv 1505.04597)."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rfgabor.errors import InputError
+from rfgabor.nn.plan import ConvFactory, ConvPlan, RegularizerFactory, stage_plans
+from rfgabor.nn.regularizer import inside_and_after
+
+
+def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
+    """Repeat the bottom and right edges, so that every pooling halves exactly."""
+    height, width = x.shape[2:]
+    below, beside = ((side + multiple - 1) // multiple * multiple - side for side in (height, width))
+    if not torch.compiler.is_exporting() and below == beside == 0:
+        return x
+    return F.pad(x, (0, beside, 0, below), "replicate")
+
+
+def _block(plan: ConvPlan, channels: int, width: int, kernel: int, regularizer: RegularizerFactory | None) -> nn.Module:
+    inside, after = inside_and_after(regularizer)
+    # An even kernel cannot keep the size. Growing by one and then shrinking by one does, centred and without copies.
+    paddings = (kernel // 2, (kernel - 1) // 2) if plan.layer is nn.Conv2d else ("same", "same")
+    first, second = (
+        nn.Sequential(plan(reads, width, kernel, padding=padding, bias=False), nn.BatchNorm2d(width), nn.ReLU(True))
+        for reads, padding in zip((channels, width), paddings, strict=True)
+    )
+    return nn.Sequential(first, inside, second, after)
+
+
+class UNet(nn.Module):
+    """Gives features at the image's size. A stage is a resolution, both on the way down and up."""
+
+    def __init__(
+        self,
+        in_channels: int = 1,
+        conv: ConvFactory | None = None,
+        regularizer: RegularizerFactory | None = None,
+        widths: Sequence[int] = (32, 64, 96, 128),
+        kernel_size: int = 4,
+        pretrained: Literal[False] = False,
+    ) -> None:
+        super().__init__()
+        if not widths or min(*widths, kernel_size) < 1:
+            raise InputError("backbone.widths and backbone.kernel_size must be positive, such as [32,64,96,128] and 4.")
+        plans = stage_plans(conv, len(widths))
+        widths = [plan.widen(width) for plan, width in zip(plans, widths, strict=True)]
+        reads, rising = [in_channels, *widths], range(len(widths) - 2, -1, -1)
+        self.down = nn.ModuleList(
+            _block(plan, reads[level], widths[level], kernel_size, regularizer) for level, plan in enumerate(plans)
+        )
+        self.lift = nn.ModuleList(nn.ConvTranspose2d(widths[level + 1], widths[level], 4, 2, 1) for level in rising)
+        self.up = nn.ModuleList(
+            _block(plans[level], 2 * widths[level], widths[level], kernel_size, regularizer) for level in rising
+        )
+        self.out_channels = widths[0]
+
+    def forward(self, x: Tensor) -> Tensor:
+        height, width = x.shape[2:]
+        x, skips = pad_to_multiple(x, 2 ** len(self.up)), []
+        for level, block in enumerate(self.down):
+            x = block(F.max_pool2d(x, 2) if level else x)
+            skips.append(x)
+        for lift, block, skip in zip(self.lift, self.up, reversed(skips[:-1]), strict=True):
+            x = block(torch.cat([lift(x), skip], 1))
+        return x[:, :, :height, :width]

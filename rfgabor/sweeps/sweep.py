@@ -1,0 +1,139 @@
+"""A sweep from end to end: plan, take its folder, launch what is not finished, and report."""
+
+import logging
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig, read_write
+
+from rfgabor.errors import InputError
+from rfgabor.files import write_json, write_text
+from rfgabor.runs.folder import RunFolder, locked
+from rfgabor.runs.identity import digest, safe_name
+from rfgabor.sweeps.plan import Job, check_models, plan
+
+FORMAT = 1  # of sweep.json
+DEFAULT_PARENT = "multirun"
+
+log = logging.getLogger(__name__)
+
+
+def override(key: str, text: object) -> str:
+    """An override whose value stays text, whatever it holds."""
+    return f"{key}={QuotedString(str(text), Quote.single).with_quotes()}"
+
+
+def run_sweep(
+    context: HydraContext, main: TaskFunction, config: DictConfig, grids: Sequence[str], arguments: list[str]
+) -> None:
+    jobs = _named(plan(context.config_loader, config, grids, arguments))
+    folder = _folder(jobs, str(config.hydra.sweep.dir))
+    pending = {name: job for name, job in jobs.items() if not RunFolder(folder / name).finished}
+    log.info("Sweep: %s; %d distinct runs, %d of them finished", folder, len(jobs), len(jobs) - len(pending))
+    if pending:
+        check_models(list(pending.values()), here="rfgabor_sweep" in config.hydra.launcher._target_)
+    with locked(folder):
+        write_json(folder / "sweep.json", {"format": FORMAT, "name": folder.resolve().name, "jobs": list(jobs)})
+        if pending:
+            _launch(context, main, config, folder, pending)
+        _report(folder, next(iter(jobs.values())), changed=bool(pending))
+    if failed := [name for name in pending if not RunFolder(folder / name).finished]:
+        lines = [f"  {jobs[name].label} ({name}): {_reason(RunFolder(folder / name))}" for name in failed]
+        sys.exit(
+            "\n".join(
+                [f"Error: {len(failed)} of {len(jobs)} runs did not finish. The same command tries them again.", *lines]
+            )
+        )
+
+
+def _named(jobs: list[Job]) -> dict[str, Job]:
+    """Jobs by folder. Equal settings on different data, as in a sweep over data.root, need telling apart."""
+    shared = Counter(job.identity.name for job in jobs)
+    return {job.identity.name + f"-{job.identity.version}" * (shared[job.identity.name] > 1): job for job in jobs}
+
+
+def _folder(jobs: dict[str, Job], asked: str) -> Path:
+    def conflict(folder: Path) -> str | None:
+        found = ((name, RunFolder(folder / name).conflict(job.identity)) for name, job in jobs.items())
+        return next((f"{folder / name} {text}" for name, text in found if text), None)
+
+    folder = Path(asked)
+    if asked == DEFAULT_PARENT:
+        first = next(iter(jobs.values())).settings
+        source = Path(first.data.file or first.data.root or "").stem if first.data.name in ("folder", "table") else ""
+        folder /= safe_name(first.name or source or first.data.name)
+        if text := conflict(folder):
+            log.info("%s, so that sweep is left as it is", text)
+            versions = sorted({job.identity.version for job in jobs.values()})
+            folder = folder.with_name(f"{folder.name}-{digest(''.join(versions))[:6]}")
+    if text := conflict(folder):
+        raise InputError(f"{text}. Choose another hydra.sweep.dir.")
+    if RunFolder(folder).record():
+        raise InputError(f"{folder} is a run's folder. Choose another hydra.sweep.dir.")
+    if (
+        not (folder / "sweep.json").exists()
+        and (folder / "results.csv").exists()
+        and not any(folder.glob("*/run.json"))
+    ):
+        raise InputError(f"{folder} holds a results.csv that is not a sweep's. Choose another hydra.sweep.dir.")
+    return folder
+
+
+def _launch(context: HydraContext, main: TaskFunction, config: DictConfig, folder: Path, jobs: dict[str, Job]) -> None:
+    with read_write(config.hydra.sweep):
+        config.hydra.sweep.dir = str(folder)
+    for name in jobs:
+        RunFolder(folder / name).error.unlink(missing_ok=True)
+    launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=main, config=config)
+    here = override("hydra.sweep.dir", folder)
+    commands = [[*job.overrides, here, override("hydra.sweep.subdir", name)] for name, job in jobs.items()]
+    earlier = set(folder.glob(".submitit/*"))
+    try:
+        returns = launcher.launch(commands, initial_job_idx=0)
+    except RuntimeError as error:
+        if not type(error).__module__.startswith("submitit"):
+            raise
+        _await_cluster(folder, set(folder.glob(".submitit/*")) - earlier, error)
+        return
+    for name, returned in zip(jobs, returns, strict=True):
+        try:
+            _ = returned.return_value
+        except Exception as error:
+            run = RunFolder(folder / name)
+            if not run.error.exists() and not run.finished:  # killed, or refused before the folder was its own
+                run.path.mkdir(exist_ok=True)
+                write_text(run.error, f"{error}\n")
+
+
+def _await_cluster(folder: Path, submitted: set[Path], error: Exception) -> None:
+    """submitit gives up at the first job that the cluster kills. The others go on, and the report waits for them."""
+    import submitit
+
+    tasks = [path.name.removesuffix("_submitted.pkl") for each in submitted for path in each.glob("*_submitted.pkl")]
+    if not tasks:
+        raise InputError(f"The cluster refused the jobs: {error}")
+    log.warning(
+        "%s Waiting for the other jobs; their logs are in %s.", str(error).splitlines()[0], folder / ".submitit"
+    )
+    for task in tasks:
+        submitit.SlurmJob(folder / ".submitit" / "%j", task).wait()
+
+
+def _reason(run: RunFolder) -> str:
+    return run.error.read_text(encoding="utf-8").strip().partition("\n")[0] if run.error.exists() else "it was stopped"
+
+
+def _report(folder: Path, job: Job, changed: bool) -> None:
+    from rfgabor.reports.dashboard import log_report
+    from rfgabor.reports.sweep import write_report
+
+    report = write_report(folder)
+    report.show()
+    own = job.settings.logger
+    if changed and own.mode != "disabled" and report.sections:
+        log_report(report, own.project, report.sweep.group, own.mode, own.entity)
