@@ -13,6 +13,7 @@ from rfgabor.errors import InputError
 
 def load(name, **options):
     content = yaml.safe_load((Path(rfgabor.__file__).parent / "conf" / "data" / f"{name}.yaml").read_text())
+    content.pop("defaults", None)  # Hydra reads this itself
     return prepare(DataSettings(**content | options))
 
 
