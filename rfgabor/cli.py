@@ -12,7 +12,7 @@ from typing import Any, cast
 import hydra
 import yaml
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import CompactHydraException, HydraException
+from hydra.errors import CompactHydraException, HydraException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -70,6 +70,8 @@ def explain(error: Exception, config_name: str = "train") -> str:
     if options := getattr(error, "options", None):
         group, _, name = str(getattr(error, "missing_cfg_file", "")).rpartition("/")
         return f"{group}={name}: no such option. Choose one of {', '.join(options)}."
+    if isinstance(error, OverrideParseException):
+        return f"{error.override} cannot be read ({text.splitlines()[0]}). Quote odd text, as \"key='a (b), c'\"."
     if "Ambiguous value" in text:
         return f"{text.splitlines()[0]}: add -m to sweep over the values, or write a list as [a,b]."
     cause = f" ({str(error.__cause__).splitlines()[0]})" if isinstance(error.__cause__, OmegaConfBaseException) else ""

@@ -1,1 +1,1 @@
-"""Networks from an image to a feature map. Each takes `in_channels`, `conv` and `regularizer`, and has `out_channels`."""
+"""Networks from image to feature map. Each takes `in_channels`, `conv` and `regularizer`, and has `out_channels`."""

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rfgabor.errors import InputError
-from rfgabor.nn.plan import ConvFactory, ConvPlan, RegularizerFactory, stage_plans
+from rfgabor.nn.plan import ConvFactory, RegularizerFactory, stage_plans
 from rfgabor.nn.regularizer import inside_and_after
 
 
@@ -21,17 +21,6 @@ def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
     return F.pad(x, (0, beside, 0, below), "replicate")
 
 
-def _block(plan: ConvPlan, channels: int, width: int, kernel: int, regularizer: RegularizerFactory | None) -> nn.Module:
-    inside, after = inside_and_after(regularizer)
-    # An even kernel cannot keep the size. Growing by one and then shrinking by one does, centred and without copies.
-    paddings = (kernel // 2, (kernel - 1) // 2) if plan.layer is nn.Conv2d else ("same", "same")
-    first, second = (
-        nn.Sequential(plan(reads, width, kernel, padding=padding, bias=False), nn.BatchNorm2d(width), nn.ReLU(True))
-        for reads, padding in zip((channels, width), paddings, strict=True)
-    )
-    return nn.Sequential(first, inside, second, after)
-
-
 class UNet(nn.Module):
     """Gives features at the image's size. A stage is a resolution, both on the way down and up."""
 
@@ -42,6 +31,7 @@ class UNet(nn.Module):
         regularizer: RegularizerFactory | None = None,
         widths: Sequence[int] = (32, 64, 96, 128),
         kernel_size: int = 4,
+        norm: bool = True,
         pretrained: Literal[False] = False,
     ) -> None:
         super().__init__()
@@ -50,13 +40,24 @@ class UNet(nn.Module):
         plans = stage_plans(conv, len(widths))
         widths = [plan.widen(width) for plan, width in zip(plans, widths, strict=True)]
         reads, rising = [in_channels, *widths], range(len(widths) - 2, -1, -1)
-        self.down = nn.ModuleList(
-            _block(plan, reads[level], widths[level], kernel_size, regularizer) for level, plan in enumerate(plans)
-        )
+
+        def block(level: int, channels: int) -> nn.Module:
+            plan, width, (inside, after) = plans[level], widths[level], inside_and_after(regularizer)
+            # An even kernel cannot keep the size. Growing by one, then shrinking by one, is centred and copies nothing.
+            paddings = (kernel_size // 2, (kernel_size - 1) // 2) if plan.layer is nn.Conv2d else ("same", "same")
+            first, second = (
+                nn.Sequential(
+                    plan(inputs, width, kernel_size, padding=padding, bias=not norm),
+                    nn.BatchNorm2d(width) if norm else nn.Identity(),
+                    nn.ReLU(inplace=True),
+                )
+                for inputs, padding in zip((channels, width), paddings, strict=True)
+            )
+            return nn.Sequential(first, inside, second, after)
+
+        self.down = nn.ModuleList(block(level, reads[level]) for level in range(len(widths)))
         self.lift = nn.ModuleList(nn.ConvTranspose2d(widths[level + 1], widths[level], 4, 2, 1) for level in rising)
-        self.up = nn.ModuleList(
-            _block(plans[level], 2 * widths[level], widths[level], kernel_size, regularizer) for level in rising
-        )
+        self.up = nn.ModuleList(block(level, 2 * widths[level]) for level in rising)
         self.out_channels = widths[0]
 
     def forward(self, x: Tensor) -> Tensor:

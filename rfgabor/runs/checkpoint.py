@@ -27,7 +27,7 @@ def load(path: Path) -> dict[str, Any]:
         version = content["format"]
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Name a run folder in which an epoch has ended.") from None
-    except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, KeyError, TypeError, IndexError):
+    except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, ValueError):
         raise InputError(
             f"{path} is damaged, or is not an rfgabor checkpoint. Restore it, or move it away to train again."
         ) from None

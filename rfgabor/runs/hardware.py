@@ -66,7 +66,7 @@ def has_bf16(kind: str) -> bool:
 
 
 def reuse_memory() -> None:
-    """Have glibc keep freed blocks. Otherwise each large tensor is mapped anew, and a CPU step is mostly page faults."""
+    """Have glibc keep freed blocks. Otherwise each large tensor is mapped anew, at a page fault for every 4 kB."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(mmap_max, 0)

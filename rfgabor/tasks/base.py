@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -56,6 +57,13 @@ class Task(pl.LightningModule, ABC):
     def use_channels_last(self) -> None:
         self.memory_format = torch.channels_last
         self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # In this layout a CPU's gradient of a narrow, strided 1×1 convolution overruns memory (oneDNN issue 6035).
+        # Thinning its input first is the same sum.
+        for layer in self.backbone.modules():
+            pointwise = type(layer) is nn.Conv2d and (layer.kernel_size, layer.padding) == ((1, 1), (0, 0))
+            if pointwise and layer.stride != (1, 1) and layer.weight.shape[1] < 16:  # type: ignore[index]
+                layer.register_forward_pre_hook(partial(_thin, layer.stride))
+                layer.stride = (1, 1)  # type: ignore[assignment]
 
     def check(self, dataset: Dataset) -> None:
         """Refuse data that is for another task."""
@@ -89,6 +97,10 @@ class Task(pl.LightningModule, ABC):
     @abstractmethod
     def scores(self, outputs: Outputs, dataset: Dataset, rows: NDArray[np.int64]) -> dict[str, float]:
         """The scores of the samples `rows`, from the outputs of their images."""
+
+
+def _thin(stride: Any, _: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0][:, :, :: stride[0], :: stride[1]]
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

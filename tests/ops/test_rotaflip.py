@@ -118,7 +118,8 @@ from rfgabor.ops.rotaflip_triton import move_maps
 
 for forward, size in ((True, 24), (False, 16384)):
     pointers = dict(x="*bf16", out="*bf16", codes="*u8") | (dict(draws="*fp32", rate="*fp32") if forward else {})
-    fixed = dict(C=32, H=size, W=size, CHANNELS_LAST=forward, BP=64, BC=32) | ({} if forward else dict(draws=None, rate=None))
+    fixed = dict(C=32, H=size, W=size, CHANNELS_LAST=forward, BP=64, BC=32)
+    fixed |= {} if forward else dict(draws=None, rate=None)
     source = triton.compiler.ASTSource(move_maps, pointers | dict.fromkeys(fixed, "constexpr"), fixed)
     assert triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]
 """
