@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.ops import deform_conv2d
 
-from benchmarks.rows import Row, seconds, show
+from benchmarks.rows import Row, seconds
 from rfgabor.backbones.resnet import ResNet18
 from rfgabor.nn import DConv2d, DGConv2d
 from rfgabor.nn.plan import ConvPlan
@@ -117,7 +117,7 @@ def milliseconds(step: Callable[[], None]) -> float:
     return 1e3 * seconds(step, rounds=3)
 
 
-def rows() -> Iterator[Row]:
+def measure() -> Iterator[Row]:
     torch.manual_seed(0)
     for kind in (DGConv2d, DConv2d):
         for cpu_batch, gpu_batch, inputs, outputs, side, stride in SHAPES:
@@ -137,11 +137,3 @@ def rows() -> Iterator[Row]:
     steps = captured(training_step(model, x, ours=True)), training_step(peer, x, ours=False)
     job = f"DGFN ResNet-18 training step, {len(x)}×32×32"
     yield Row(job, milliseconds(steps[0]), milliseconds(steps[1]), "ms", "torchvision")
-
-
-def measure() -> list[Row]:
-    return list(rows())
-
-
-if __name__ == "__main__":
-    show(rows())

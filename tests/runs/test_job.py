@@ -215,7 +215,8 @@ def test_wandb_gets_one_offline_run_with_flat_keys_and_learns_of_a_crash(train, 
 @pytest.mark.parametrize(
     ("line", "score", "least"),
     [
-        ("data=synthetic_mil data.samples=160 trainer.max_epochs=6 data.batch_size=8 optimizer.lr=5e-3", "test/auroc", 0.8),
+        ("data=synthetic_mil data.samples=160 trainer.max_epochs=6 data.batch_size=8 "
+         "optimizer.lr=5e-3", "test/auroc", 0.8),
         ("data=synthetic_segmentation data.samples=10 backbone.widths=[8,8] task.crop=48 data.batch_size=2 "
          "optimizer.lr=1e-2 trainer.max_epochs=8", "test/dice", 0.7),
     ],
