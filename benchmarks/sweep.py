@@ -6,6 +6,7 @@ import statistics
 import tempfile
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.commands import run
@@ -27,7 +28,7 @@ def measure() -> Iterator[Row]:
         scratch = Path(name)
         run(scratch, *SMALL, "seed=0,1,2,3", "hydra.launcher.cpu_jobs=1", "trainer.accelerator=cpu")
         runs = sorted((path.parent for path in scratch.glob("sweep/*/metrics.json")), key=_began)
-        gaps = [_began(b) - (a / "metrics.json").stat().st_mtime for a, b in zip(runs, runs[1:], strict=False)]
+        gaps = [_began(b) - (a / "metrics.json").stat().st_mtime for a, b in pairwise(runs)]
         yield Row("sweep, one job's end to the next one's training", statistics.median(gaps), 10, "s", ALLOWED)
 
         record = json.loads((runs[0] / "run.json").read_text())

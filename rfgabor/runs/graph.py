@@ -53,7 +53,7 @@ class GraphedStrategy(SingleDeviceStrategy):
         self.inputs: Batch = {}
         self.outputs: Batch = {}
 
-    def training_step(self, batch: Batch, *_: Any) -> Batch:  # type: ignore[override]
+    def training_step(self, batch: Batch, *_: Any) -> Batch:
         if not self.steps:
             self.graph, self.inputs = CudaGraph(), {key: value.clone() for key, value in batch.items()}
         for key, value in batch.items():  # every batch is full, so one shape serves

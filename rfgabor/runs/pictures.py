@@ -77,9 +77,8 @@ def _heat_maps(
 
     scores = [box_scores(heat(*pair)[1], box) for pair, each in boxes.items() for box in each]
     # Shown are true findings, those with a box if any have one, from the surest to the most missed.
-    truth = (
-        dataset.labels[rows] == 1 if task.multilabel else np.eye(len(task.classes), dtype=bool)[dataset.labels[rows]]
-    )
+    labels = dataset.labels[rows]
+    truth = labels == 1 if task.multilabel else labels[:, None] == np.arange(len(task.classes))
     pairs = list(boxes) or [(int(rows[at]), int(label)) for at, label in np.argwhere(truth) if label >= skipped]
     pairs.sort(key=lambda pair: -probabilities[place[pair[0]], pair[1]])
     panels = []

@@ -56,7 +56,7 @@ class Task(pl.LightningModule, ABC):
 
     def use_channels_last(self) -> None:
         self.memory_format = torch.channels_last
-        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.backbone.to(memory_format=torch.channels_last)
         # In this layout a CPU's gradient of a narrow, strided 1×1 convolution overruns memory (oneDNN issue 6035).
         # Thinning its input first is the same sum.
         for layer in self.backbone.modules():
