@@ -30,6 +30,7 @@ def fit(epochs: Epochs, dataset: Dataset) -> None:
     feed = Feed(dataset, trainer.strategy.root_device, settings.data.resident)
     if hardware.fast:
         task.use_channels_last()
+    task.winograd = hardware.winograd
     epochs.attach(task.batches(feed))
     place = "resident" if feed.resident else "read from disk"
     log.info("Device: %s; %.2f GB of pixels, %s", hardware, feed.nbytes / 1e9, place)

@@ -37,6 +37,10 @@ class Hardware:
         compile = gpu and steps >= COMPILE_STEPS if trainer.compile == "auto" else trainer.compile
         return cls(kind, DTYPES[precision], trainer.fast, gpu and whole and trainer.graph, compile)
 
+    @property
+    def winograd(self) -> bool:
+        return self.fast and self.kind == "cpu" and self.dtype == torch.float32 and not self.compile
+
     def autocast(self) -> AbstractContextManager[object]:
         # Cached casts would outlive a graph's capture, and go stale.
         return torch.autocast(self.kind, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False)
@@ -44,6 +48,7 @@ class Hardware:
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.kind == "cuda" else f"CPU, {torch.get_num_threads()} threads"
         extras = {"channels-last, flat optimizer": self.fast, "CUDA graph": self.graph, "compiled": self.compile}
+        extras["Winograd"] = self.winograd
         return ", ".join([name, str(self.dtype).removeprefix("torch."), *(text for text, on in extras.items() if on)])
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ from rfgabor.data.batches import ImageBatches
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.feed import Batch, Feed
 from rfgabor.errors import InputError
+from rfgabor.ops.winograd import WinogradMode
 
 Outputs = Mapping[str, NDArray[Any]]  # what `predict_step` gave, joined over the batches
 
@@ -32,7 +34,7 @@ class Task(pl.LightningModule, ABC):
         self.backbone, self.classes, self.multilabel = backbone, classes, multilabel
         self.width: int = backbone.out_channels  # type: ignore[assignment]
         self.augment, self.summary = Augment(), ""
-        self.memory_format = torch.contiguous_format
+        self.memory_format, self.winograd = torch.contiguous_format, False
         self.make_optimizer: Callable[[nn.Module], torch.optim.Optimizer] = lambda task: torch.optim.AdamW(
             task.parameters()
         )
@@ -48,7 +50,9 @@ class Task(pl.LightningModule, ABC):
         """`loss` and `accuracy`, with static shapes and no wait for the device, so that a CUDA graph can hold it."""
         masks = batch["target"] if batch["target"].ndim == 3 else None
         images, masks = self.augment(to_float(batch["image"]), batch["draws"], masks)
-        loss, accuracy = self.loss(self(images), batch if masks is None else batch | {"target": masks})
+        with WinogradMode() if self.winograd else nullcontext():
+            logits = self(images)
+        loss, accuracy = self.loss(logits, batch if masks is None else batch | {"target": masks})
         return {"loss": loss, "accuracy": accuracy.detach()}
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

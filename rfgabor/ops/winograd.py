@@ -1,0 +1,174 @@
+"""Convolution by Winograd's minimal filtering (Lavin and Gray 2016, arXiv 1509.09308), for a CPU in float32.
+
+On 8×8 tiles, a 3×3 kernel takes 5 times fewer products and a 4×4 one 6 times. Cutting tiles, padding and transforming
+along one axis are together one sparse matrix, which `embedding_bag` applies to rows of channels in a single pass.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+TILE = 8
+POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # and infinity: the choice that rounds least
+CHUNK = 2**20  # transformed values at a time for each thread, so that they stay in the cache
+MIN_TILES = 128  # fewer do not repay reading the transformed kernels
+MAX_PIXELS = 2**18  # a tiling's tables take about 450 bytes a pixel
+# Products saved for each channel transformed. Measured with AVX2; AVX-512 doubles the speed of products alone.
+BREAK_EVEN = {"AVX2": 160, "AVX512": 320}.get(torch.backends.cpu.get_cpu_capability(), math.inf)
+
+
+class Sparse(NamedTuple):
+    """A matrix in the compressed rows that `embedding_bag` takes."""
+
+    columns: Tensor
+    starts: Tensor
+    values: Tensor
+
+    @classmethod
+    def of(cls, rows: Tensor, columns: Tensor, values: Tensor, count: int) -> "Sparse":
+        rows, columns, values = (each.flatten() for each in torch.broadcast_tensors(rows, columns, values))
+        order = rows.argsort(stable=True)
+        starts = torch.searchsorted(rows[order], torch.arange(count + 1))
+        return cls(columns[order].int(), starts.int(), values[order])
+
+    def __call__(self, table: Tensor) -> Tensor:
+        return F.embedding_bag(
+            self.columns, table, self.starts, mode="sum", per_sample_weights=self.values, include_last_offset=True
+        )
+
+
+class Tiling:
+    """Images (N, H, W, C) to their transformed tiles (TILE², tiles, C), and the adjoint."""
+
+    def __init__(self, shape: tuple[int, int, int], down: Tensor, across: Tensor) -> None:
+        """`down` and `across` (TILE, tiles, side) transform one axis."""
+        self.shape, (count, height, width) = shape, shape
+        tall, wide, image = down.shape[1], across.shape[1], torch.arange(count)[:, None]
+        self.bands = bands = TILE * count * tall
+
+        a, tile, y = down.nonzero(as_tuple=True)
+        first = (a * count + image) * tall + tile, image * height + y
+        self.down = Sparse.of(*first, down[a, tile, y], bands)
+        self.up = Sparse.of(*first[::-1], down[a, tile, y], count * height)
+
+        b, tile, x = across.nonzero(as_tuple=True)
+        band = torch.arange(bands)[:, None]
+        a, rest = band // (count * tall), band % (count * tall)
+        second = ((a * TILE + b) * count * tall + rest) * wide + tile, band * width + x
+        self.across = Sparse.of(*second, across[b, tile, x], TILE * bands * wide)
+        self.back = Sparse.of(*second[::-1], across[b, tile, x], bands * width)
+
+    def tiles(self, images: Tensor) -> Tensor:
+        channels = images.shape[3]
+        bands = self.down(images.reshape(-1, self.shape[2] * channels))
+        return self.across(bands.view(-1, channels)).view(TILE**2, -1, channels)
+
+    def images(self, tiles: Tensor) -> Tensor:
+        bands = self.back(tiles.flatten(0, 1))
+        return self.up(bands.view(self.bands, -1)).view(*self.shape, -1)
+
+
+@functools.cache
+def _transforms(kernel: int) -> tuple[Tensor, Tensor, Tensor]:
+    """For the input (TILE, TILE), the output (TILE, TILE - kernel + 1) and the whole kernel (TILE², kernel²)."""
+
+    def evaluation(terms: int) -> Tensor:
+        finite = torch.tensor(POINTS, dtype=torch.float64)[:, None] ** torch.arange(terms)
+        return torch.cat([finite, torch.eye(terms)[-1:]])
+
+    inputs = torch.linalg.inv(evaluation(TILE)).T
+    scale = inputs.abs().amax(1, keepdim=True)
+    inputs, weights = inputs / scale, evaluation(kernel) * scale
+    inputs[inputs.abs() < 1e-9] = 0
+    return inputs.float(), evaluation(TILE - kernel + 1).float(), torch.kron(weights, weights).float()
+
+
+def tile_count(side: int, kernel: int, padding: int) -> int:
+    return -(-(side + 2 * padding - kernel + 1) // (TILE - kernel + 1))
+
+
+@functools.lru_cache(64)
+def _tilings(count: int, size: tuple[int, int], kernel: int, padding: tuple[int, int]) -> tuple[Tiling, Tiling]:
+    """Of the input and of the output."""
+    step, (reading, writing, _) = TILE - kernel + 1, _transforms(kernel)
+
+    def laid_out(transform: Tensor, side: int, tiles: int, before: int) -> Tensor:
+        whole = torch.zeros(TILE, tiles, tiles * step + TILE)
+        for tile in range(tiles):
+            whole[:, tile, tile * step : tile * step + transform.shape[1]] = transform
+        return whole[:, :, before : before + side]
+
+    axes = [(side, tile_count(side, kernel, pad), pad) for side, pad in zip(size, padding, strict=True)]
+    inputs = [laid_out(reading, *axis) for axis in axes]
+    outputs = [laid_out(writing, side + 2 * pad - kernel + 1, tiles, 0) for side, tiles, pad in axes]
+    return Tiling((count, *size), *inputs), Tiling((count, outputs[0].shape[2], outputs[1].shape[2]), *outputs)
+
+
+class _Winograd(torch.autograd.Function):
+    """On images (N, H, W, C), a few at a time. Tiles are cut again for the gradient, rather than kept."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, padding: tuple[int, int]) -> Tensor:
+        (outputs, inputs, kernel, _), size = weight.shape, (x.shape[1], x.shape[2])
+        tiles = tile_count(size[0], kernel, padding[0]) * tile_count(size[1], kernel, padding[1])
+        at_once = max(CHUNK * torch.get_num_threads() // (TILE**2 * max(inputs, outputs)), MIN_TILES)
+        ctx.step = -(-at_once // tiles)
+        ctx.geometry = size, kernel, padding
+        filters = (_transforms(kernel)[2] @ weight.permute(2, 3, 1, 0).reshape(kernel**2, -1)).view(-1, inputs, outputs)
+        ctx.save_for_backward(x, filters)
+        parts = []
+        for images in x.detach().split(ctx.step):  # or `embedding_bag` prepares for a gradient
+            before, after = _tilings(len(images), *ctx.geometry)
+            parts.append(after.images(torch.bmm(before.tiles(images), filters)))
+        return torch.cat(parts)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        x, filters = ctx.saved_tensors
+        kernel, sums, parts = ctx.geometry[1], torch.zeros_like(filters), []
+        for images, grads in zip(x.detach().split(ctx.step), grad.split(ctx.step), strict=True):
+            before, after = _tilings(len(images), *ctx.geometry)
+            tiles = after.tiles(grads)
+            if ctx.needs_input_grad[0]:
+                parts.append(before.images(torch.bmm(tiles, filters.mT)))
+            if ctx.needs_input_grad[1]:
+                sums.baddbmm_(before.tiles(images).mT, tiles)
+        weight = (_transforms(kernel)[2].T @ sums.flatten(1)).view(kernel, kernel, *filters.shape[1:])
+        return torch.cat(parts) if parts else None, weight.permute(3, 2, 0, 1), None
+
+
+def winograd_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, padding: tuple[int, int]) -> Tensor:
+    """`F.conv2d` at stride 1 with a square kernel, to a relative error near 1e-5. The result is channels-last."""
+    out = _Winograd.apply(x.permute(0, 2, 3, 1), weight, padding)
+    return (out if bias is None else out.add_(bias)).permute(0, 3, 1, 2)
+
+
+def pays(x: Tensor, weight: Tensor, padding: tuple[int, int]) -> bool:
+    """Transforms cost a pass over the channels, and tiles that hang over the edge cost as much as full ones."""
+    (outputs, inputs, kernel, wide), size = weight.shape, x.shape[2:]
+    if kernel != wide or kernel not in (3, 4, 5) or inputs != x.shape[1] or size.numel() > MAX_PIXELS:
+        return False
+    sides = [max(side + 2 * pad - kernel + 1, 0) for side, pad in zip(size, padding, strict=True)]
+    tiles = math.prod(tile_count(side, kernel, pad) for side, pad in zip(size, padding, strict=True))
+    if not all(sides) or len(x) * tiles < MIN_TILES:
+        return False
+    filled = math.prod(sides) / (tiles * (TILE - kernel + 1) ** 2)
+    return filled >= 0.4 and filled * kernel**2 * inputs * outputs / (inputs + outputs) >= BREAK_EVEN
+
+
+class WinogradMode(TorchFunctionMode):
+    """Within it, any module's float32 convolutions on a CPU go this way where it pays."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.conv2d and len(args) == 7:  # as modules call it
+            x, weight, bias, stride, padding, dilation, _ = args
+            plain = stride == dilation == (1, 1) and isinstance(padding, tuple) and x.ndim == 4
+            if plain and x.is_cpu and x.dtype == weight.dtype == torch.float32 and pays(x, weight, padding):
+                return winograd_conv2d(x, weight, bias, padding)
+        return func(*args, **(kwargs or {}))
