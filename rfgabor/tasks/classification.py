@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from rfgabor.data.augment import to_float
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.feed import Batch
+from rfgabor.errors import InputError
 from rfgabor.metrics.classification import classification_scores, view_scores
 from rfgabor.ops.dihedral import view, view_count
 from rfgabor.tasks.base import Outputs, Task, weighted_mean
@@ -21,15 +22,23 @@ class ClassificationTask(Task):
 
     monitors = ("val/auroc", "val/auprc", "val/accuracy", "val/loss")
 
-    def __init__(self, backbone: nn.Module, channels: int, classes: list[str], multilabel: bool = False) -> None:
+    def __init__(
+        self, backbone: nn.Module, channels: int, classes: list[str], multilabel: bool = False, centre: float = 1.0
+    ) -> None:
+        """`centre` is the share of each side of the feature map that is averaged."""
         super().__init__(backbone, channels, classes, multilabel)
+        if not 0 < centre <= 1:
+            raise InputError(f"task.centre={centre}: use a share above 0, up to 1.")
+        self.centre = centre
         self.head = nn.Linear(self.width, self.logit_count())
 
     def logit_count(self) -> int:
         return len(self.classes)
 
     def read(self, features: Tensor, images: Tensor) -> Tensor:
-        return self.head(features.mean((2, 3)))
+        height, width = features.shape[2:]
+        top, left = (min(round(int(side) * (1 - self.centre) / 2), (side - 1) // 2) for side in (height, width))
+        return self.head(features[:, :, top : height - top, left : width - left].mean((2, 3)))
 
     def activate(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self.multilabel else logits.softmax(-1)

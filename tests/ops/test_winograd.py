@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -54,11 +56,12 @@ def test_output_and_gradients_match_float64(shape, kernel, padding, an_image_at_
         (nn.Conv2d(4, 6, 1), False),
     ],
 )
-def test_the_mode_takes_only_what_it_can_compute(always, layer, taken):
-    x = torch.randn(2, 4, 12, 12)
+def test_the_mode_takes_only_what_it_can_compute(always, monkeypatch, layer, taken):
+    x, spy = torch.randn(2, 4, 12, 12), Mock(wraps=winograd.winograd_conv2d)
+    monkeypatch.setattr(winograd, "winograd_conv2d", spy)
     with winograd.WinogradMode():
         got = layer(x.contiguous(memory_format=torch.channels_last))
-    assert ("Winograd" in got.grad_fn.next_functions[0][0].name()) == taken
+    assert spy.called == taken
     assert error(got, layer(x)) < 1e-4
     got.relu_().sum().backward()
     assert layer.weight.grad.isfinite().all()

@@ -69,3 +69,10 @@ def test_a_bag_of_files_is_one_image_of_them_side_by_side_and_repeats_do_not_cou
     with torch.no_grad():
         pooled = task.pool_files(task.predict_step({"image": files}), [2])
     torch.testing.assert_close(task.activate(pooled[:, 0]).float(), task.probabilities(joined))
+
+
+@pytest.mark.parametrize(("side", "kept"), [(1, 1), (2, 2), (3, 1), (6, 2), (12, 4)])
+def test_centre_pooling_reads_the_middle_third_alone(side, kept):
+    images = torch.rand(1, 1, side, side, requires_grad=True)
+    read = torch.autograd.grad(make(ClassificationTask, centre=1 / 3)(images)[0, 0], images)[0][0, 0] != 0
+    assert torch.equal(read, F.pad(torch.ones(kept, kept), [(side - kept) // 2] * 4).bool())
