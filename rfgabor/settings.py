@@ -136,6 +136,7 @@ class TrainerSettings(Group):
     fast: bool
     graph: bool
     compile: Literal["auto", True, False]
+    fused: bool = False
     gradient_clip_val: PositiveFloat | None
     accumulate_grad_batches: PositiveInt
     deterministic: bool

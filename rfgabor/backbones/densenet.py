@@ -1,27 +1,44 @@
 """DenseNet (Huang et al. 2017, arXiv 1608.06993), with torchvision's parameter names."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from rfgabor.errors import InputError
 from rfgabor.nn.plan import ConvFactory, RegularizerFactory, stage_plans
+from rfgabor.ops.dense_block import dense_block, dense_layer, fusable
 
 
 def _named(**layers: nn.Module) -> nn.Sequential:
     return nn.Sequential(OrderedDict(layers))
 
 
+def _chain(layers: Sequence[nn.Module], x: Tensor) -> Tensor:
+    for layer in layers:
+        x = layer(x)
+    return x
+
+
 class DenseBlock(nn.ModuleDict):
     """Each layer reads all the maps so far, and adds its own."""
 
+    fused = False
+
     def forward(self, x: Tensor) -> Tensor:
-        for layer in self.values():
-            x = torch.cat([x, layer(x)], 1)
-        return x
+        return dense_block(x, list(self.values()), self.fused and self.training)
+
+
+def fuse(model: nn.Module) -> int:
+    """Have the dense blocks of `model`, which is in training mode, train in few kernels. Gives how many can."""
+    blocks = [each for each in model.modules() if isinstance(each, DenseBlock) and all(map(fusable, each.values()))]
+    for block in blocks:
+        block.fused = True
+    return len(blocks)
 
 
 class DenseNet(nn.Module):
@@ -30,6 +47,8 @@ class DenseNet(nn.Module):
     `conv` builds the 3×3 convolutions; a stage is a dense block. `regularizer` follows each dense layer and transition.
     The `imagenet` stem shrinks the image fourfold, `cifar` keeps its size, and `auto` keeps it up to 64 pixels.
     """
+
+    _between_blocks: Callable[[Sequence[nn.Module], Tensor], Tensor] | None = None
 
     def __init__(
         self,
@@ -63,15 +82,8 @@ class DenseNet(nn.Module):
         for stage, (depth, plan) in enumerate(zip(depths, plans, strict=True), 1):
             block, new, neck = DenseBlock(), plan.widen(growth), 4 * growth
             for number in range(1, depth + 1):
-                block[f"denselayer{number}"] = _named(
-                    norm1=nn.BatchNorm2d(width),
-                    relu1=nn.ReLU(inplace=True),
-                    conv1=nn.Conv2d(width, neck, 1, bias=False),
-                    norm2=nn.BatchNorm2d(neck),
-                    relu2=nn.ReLU(inplace=True),
-                    conv2=plan(neck, new, 3, padding=1, bias=False),
-                    regularizer=regularizer(),
-                )
+                middle = partial(plan, neck, new, 3, padding=1, bias=False)
+                block[f"denselayer{number}"] = dense_layer(width, neck, middle, regularizer)
                 width += new
             self.features.add_module(f"denseblock{stage}", block)
             if stage < len(depths):
@@ -96,6 +108,18 @@ class DenseNet(nn.Module):
 
             load_pretrained(self, pretrained, "timm/densenet121.tv_in1k")
 
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """With fused blocks, only what lies between them is compiled, and only for training."""
+        if any(isinstance(part, DenseBlock) and part.fused for part in self.features):
+            self._between_blocks = torch.compile(_chain, *args, **{"dynamic": False} | kwargs)
+        else:
+            super().compile(*args, **kwargs)
+
     def forward(self, x: Tensor) -> Tensor:
-        x = self.features(x).relu()
+        if self._between_blocks and self.training:
+            for blocks, parts in groupby(self.features, lambda part: isinstance(part, DenseBlock)):
+                x = (_chain if blocks else self._between_blocks)(tuple(parts), x)
+        else:
+            x = self.features(x)
+        x = x.relu()
         return self.classifier(x.mean((2, 3))) if self.classifier else x

@@ -22,6 +22,7 @@ class Hardware:
     fast: bool  # channels-last and flat optimizer buffers
     graph: bool
     compile: bool
+    fused: bool
 
     @classmethod
     def choose(cls, trainer: TrainerSettings, steps: int) -> "Hardware":
@@ -31,11 +32,13 @@ class Hardware:
             precision = "bf16" if trainer.fast and has_bf16(kind) else 32
         if precision == 16 and kind == "cpu":
             raise InputError("trainer.precision=16 needs a GPU. Use auto, bf16 or 32.")
+        if trainer.fused and (kind == "cpu" or trainer.deterministic):
+            raise InputError("trainer.fused=true needs a GPU and trainer.deterministic=false. Set it to false.")
         # A captured step would bypass DDP's reducer, accumulation and loss scaling: each selects the ordinary loop.
         whole = trainer.processes == 1 and trainer.accumulate_grad_batches == 1 and precision != 16
         gpu = trainer.fast and kind == "cuda"
         compile = gpu and steps >= COMPILE_STEPS if trainer.compile == "auto" else trainer.compile
-        return cls(kind, DTYPES[precision], trainer.fast, gpu and whole and trainer.graph, compile)
+        return cls(kind, DTYPES[precision], trainer.fast, gpu and whole and trainer.graph, compile, trainer.fused)
 
     @property
     def winograd(self) -> bool:
@@ -48,6 +51,7 @@ class Hardware:
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.kind == "cuda" else f"CPU, {torch.get_num_threads()} threads"
         extras = {"channels-last, flat optimizer": self.fast, "CUDA graph": self.graph, "compiled": self.compile}
+        extras["fused dense blocks"] = self.fused
         extras["Winograd"] = self.winograd
         return ", ".join([name, str(self.dtype).removeprefix("torch."), *(text for text, on in extras.items() if on)])
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from rfgabor.backbones.densenet import fuse
 from rfgabor.data.augment import Augment, to_float
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.feed import as_tensor
@@ -112,6 +113,8 @@ def new_task(
     task = build(settings, spec, weights)
     task.check(dataset)
     _check_settings(settings, dataset, task)
+    if settings.trainer.fused and not fuse(task):
+        raise InputError(f"trainer.fused=true finds no DenseNet block in backbone={settings.backbone.name}. Unset it.")
     if weights is None:
         mean, std = _statistics(settings, dataset)
         task.mean.copy_(mean.view_as(task.mean))
