@@ -45,8 +45,8 @@ def fit(epochs: Epochs, dataset: Dataset) -> None:
     except SIGTERMException:  # would exit with 0
         log.warning("Stopped by SIGTERM. The same command goes on from epoch %d.", len(epochs.history) + 1)
         sys.exit(128 + signal.SIGTERM)
-    except SystemExit:
-        if trainer.interrupted:
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):  # not submitit's own exit, after it requeues the job
             raise KeyboardInterrupt from None
         raise
 
