@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test test-gpu lint bench
+.PHONY: install demo test gpu lint bench
 
 install: $(READY)
 
@@ -17,9 +17,8 @@ demo: $(READY)
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-test-gpu: $(READY)
-	$(BIN)/python -m pytest -m gpu tests
-	$(BIN)/python -m pytest tests/ops
+gpu: $(READY)
+	$(BIN)/python -m benchmarks.gpu
 
 lint: $(READY)
 	$(BIN)/ruff check .
