@@ -111,7 +111,8 @@ class DenseNet(nn.Module):
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """With fused blocks, only what lies between them is compiled, and only for training."""
         if any(isinstance(part, DenseBlock) and part.fused for part in self.features):
-            self._between_blocks = torch.compile(_chain, *args, **{"dynamic": False} | kwargs)
+            kwargs.setdefault("dynamic", False)  # each stretch has shapes of its own, but keeps them
+            self._between_blocks = torch.compile(_chain, *args, **kwargs)
         else:
             super().compile(*args, **kwargs)
 

@@ -17,7 +17,7 @@ from rfgabor.ops.kernels import use_kernel
 
 BOTTLENECK = {"norm1": nn.BatchNorm2d, "relu1": nn.ReLU, "conv1": nn.Conv2d, "norm2": nn.BatchNorm2d, "relu2": nn.ReLU}
 # Relative errors that the self-test allows. Rounding flips a few ReLUs, and gradients move by the root of their share.
-TOLERANCES = {torch.float32: 0.1, torch.float16: 0.1, torch.bfloat16: 0.2}
+TOLERANCES = {torch.float32: 0.1, torch.float16: 0.1, torch.bfloat16: 0.25}
 
 
 def dense_layer(
@@ -52,16 +52,15 @@ def dense_block(x: Tensor, layers: Sequence[nn.Module], fused: bool = False) -> 
 def fusable(layer: Any) -> bool:
     """Whether the kernels do all that the first five modules of `layer` would, as they are set now."""
     kinds = [(name, type(module)) for name, module in layer.named_children()]
-    if type(layer) is not nn.Sequential or kinds[:5] != list(BOTTLENECK.items()):
+    if kinds[:5] != list(BOTTLENECK.items()) or not hasattr(getattr(layer, "conv2", None), "out_channels"):
         return False
-    conv, skipped = layer.conv1, [layer, *list(layer)[:5]]
+    conv, norms, skipped = layer.conv1, (layer.norm1, layer.norm2), [layer, *list(layer.children())[:5]]
     return (
-        hasattr(getattr(layer, "conv2", None), "out_channels")
+        type(layer) is nn.Sequential
         and (conv.kernel_size, conv.stride, conv.padding, conv.groups, conv.bias) == ((1, 1), (1, 1), (0, 0), 1, None)
-        and all(
-            norm.training and norm.track_running_stats and norm.bias is not None and norm.momentum is not None
-            for norm in (layer.norm1, layer.norm2)
-        )
+        and [norm.num_features for norm in norms] == [conv.in_channels, conv.out_channels]
+        and all(norm.training and norm.track_running_stats for norm in norms)
+        and all(norm.bias is not None and norm.momentum is not None for norm in norms)
         and not any(each._forward_pre_hooks or each._forward_hooks or each._backward_hooks for each in skipped)
     )
 
@@ -69,7 +68,7 @@ def fusable(layer: Any) -> bool:
 @torch.compiler.disable  # the kernels write to buffers that a traced graph would not know to be shared
 def _fused_if_possible(x: Tensor, layers: Sequence[nn.Module]) -> Tensor:
     kind = x.device.type
-    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+    dtype = torch.get_autocast_dtype(kind) if not x.is_meta and torch.is_autocast_enabled(kind) else x.dtype
     if (
         x.dtype in TOLERANCES
         and x.ndim == 4

@@ -27,6 +27,8 @@ def fused(x: Tensor, layers: Sequence[Any], dtype: torch.dtype) -> Tensor:
             new = _Bottleneck.apply(order, features, number, norm1, norm2, *features.parameters[number])
             for module in middle:
                 new = module(new)
+            if new.shape != (len(x), layer.conv2.out_channels, *x.shape[2:]):
+                raise ValueError(f"Dense layer {number + 1} gave {tuple(new.shape)}, which does not fit its block.")
             order = _Append.apply(new, order, features)
     return _Close.apply(order, features)
 
@@ -74,8 +76,6 @@ class _Append(torch.autograd.Function):
     def forward(ctx: Any, new: Tensor, order: Tensor | None, features: _Features) -> Tensor:
         ctx.features, ctx.columns = features, slice(features.filled, features.filled + new.shape[1])
         features.filled += new.shape[1]
-        if (len(new), *new.shape[2:]) != features.pixels or features.filled > features.x.shape[1]:
-            raise ValueError(f"A dense layer gave {tuple(new.shape)}, which does not fit its block's maps.")
         kernels.append(_matrix(new), features.x[:, ctx.columns], features.sums[ctx.columns])
         return new.new_empty(0)
 

@@ -6,6 +6,8 @@ Three small arrays travel between them:
 - `owed` (C, 2): the part of a feature's gradient that comes through its batch statistics, a + b·(x - mean), times -P.
 """
 
+from collections.abc import Sequence
+
 import torch
 import triton
 import triton.language as tl
@@ -248,10 +250,10 @@ def _side(length: int, most: int) -> int:
     return max(min(triton.next_power_of_2(length), most), 16)
 
 
-def _tiles(rows: int, columns: int, widest: int, elements: int) -> tuple[tuple[int, int], int, int]:
+def _tiles(shape: Sequence[int], widest: int, elements: int) -> tuple[tuple[int, int], int, int]:
     """The grid and the tile of a kernel without a product."""
-    wide = _side(columns, widest)
-    return (triton.cdiv(rows, elements // wide), triton.cdiv(columns, wide)), elements // wide, wide
+    wide = _side(shape[1], widest)
+    return (triton.cdiv(shape[0], elements // wide), triton.cdiv(shape[1], wide)), elements // wide, wide
 
 
 def _precision() -> str:
@@ -261,14 +263,14 @@ def _precision() -> str:
 
 def append(new: Tensor, x: Tensor, sums: Tensor) -> None:
     """Copy `new` into the columns `x`, and add its moments to `sums`."""
-    grid, *tile = _tiles(*new.shape, 32, 4096)
+    grid, *tile = _tiles(new.shape, 32, 4096)
     _append[grid](new, x, sums, x.stride(0), *new.shape, *tile)
 
 
 def append_backward(x: Tensor, dx: Tensor, sums: Tensor, owed: Tensor) -> Tensor:
     """The whole gradient of the columns `x`, once all their readers have added to `dx` and `owed`."""
     dnew = x.new_empty(x.shape)
-    grid, *tile = _tiles(*x.shape, 32, 2048)
+    grid, *tile = _tiles(x.shape, 32, 2048)
     _append_backward[grid](x, dx, sums, owed, dnew, x.stride(0), *x.shape, *tile)
     return dnew
 
@@ -276,7 +278,7 @@ def append_backward(x: Tensor, dx: Tensor, sums: Tensor, owed: Tensor) -> Tensor
 def normalize(norm: nn.BatchNorm2d, sums: Tensor, rows: int, h: Tensor | None, out: Tensor | None) -> Tensor:
     """The table of `norm`, whose running statistics move on. Given `h`, also `out` = relu(norm(h))."""
     table = sums.new_empty(4, len(sums), dtype=torch.float32)
-    grid, *tile = _tiles(1 if h is None else rows, len(sums), 128, 4096)
+    grid, *tile = _tiles((1 if h is None else rows, len(sums)), 128, 4096)
     state = norm.weight, norm.bias, norm.running_mean, norm.running_var, norm.num_batches_tracked
     _normalize[grid](h, out, sums, table, *state, norm.eps, norm.momentum, rows, len(sums), *tile)
     return table
@@ -285,7 +287,7 @@ def normalize(norm: nn.BatchNorm2d, sums: Tensor, rows: int, h: Tensor | None, o
 def normalize_backward(h: Tensor, dout: Tensor, table: Tensor, dgamma: Tensor, dbeta: Tensor) -> Tensor:
     """The gradient of `h`. `dgamma` and `dbeta` come as zeros, and are filled."""
     dh = torch.empty_like(h)
-    (down, across), *tile = _tiles(*h.shape, 64, 2048)
+    (down, across), *tile = _tiles(h.shape, 64, 2048)
     for out, programs in ((None, min(down, PROGRAMS)), (dh, down)):
         _normalize_backward[programs, across](h, dout, table, dgamma, dbeta, out, *h.shape, *tile)
     return dh
