@@ -65,6 +65,8 @@ class Optimization(pl.Callback):
         offered |= {"betas": (own.momentum, 0.999), "capturable": self.capturable, "fused": self.use_flat or None}  # type: ignore[dict-item]
         groups = [{"params": params, "lr": rate} for params, rate in zip(members, rates, strict=True)]
         self.optimizer = self.kind(groups, **targets.accepted(self.kind, offered))
+        # In mixed precision, Lightning refuses to clip for a fused optimizer that offers to undo loss scaling itself.
+        vars(self.optimizer).pop("_step_supports_amp_scaling", None)
         if self.initial:
             self._restore(self.initial)
         return self.optimizer

@@ -37,3 +37,9 @@ def test_best_epoch_and_last_ten_means():
     ]
     assert [best_epoch(history, monitor) for monitor in ("val/auroc", "val/loss", None)] == [3, 12, 12]
     assert summary(history)["val_last10/auroc"] == pytest.approx(0.55)
+
+
+def test_a_fused_optimizer_clips_in_mixed_precision(train, tmp_path, same_weights):
+    line = "optimizer=sgd", "trainer.precision=bf16", "trainer.gradient_clip_val=0.01", "trainer.max_epochs=1"
+    fast, plain = train(tmp_path / "fast", *line), train(tmp_path / "plain", *line, "trainer=plain")
+    same_weights(fast.last, plain.last, atol=5e-3, rtol=1e-2)
