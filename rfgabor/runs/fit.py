@@ -41,6 +41,7 @@ def fit(epochs: Epochs, dataset: Dataset) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)  # advice on loaders and devices, which we choose
             warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's own use of torch
+            warnings.filterwarnings("ignore", ".*capturable=True")  # the steps that warm a graph up are not captured
             trainer.fit(task, epochs)  # even with no epoch left, since it starts DDP's other ranks
     except SIGTERMException:  # would exit with 0
         log.warning("Stopped by SIGTERM. The same command goes on from epoch %d.", len(epochs.history) + 1)

@@ -1,5 +1,6 @@
 """The whole training step (augmentation, both passes, clipping, update) as one CUDA graph, under Lightning."""
 
+import gc
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -30,6 +31,7 @@ class CudaGraph:
 
     def capture(self, function: Callable[[], Batch]) -> Batch:
         """Records without running. The result is where each replay leaves its outputs."""
+        gc.collect()  # an earlier run's graph, if it were freed during the capture, would spoil it
         with torch.cuda.graph(self.graph, stream=self.stream):
             return function()
 
