@@ -42,7 +42,9 @@ class Task(pl.LightningModule, ABC):
         self.register_buffer("std", torch.ones(channels, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.backbone(((images - self.mean) / self.std).contiguous(memory_format=self.memory_format))
+        # Scoring passes a compiled backbone by: each of its shapes and precisions would compile again, for minutes.
+        backbone = self.backbone if self.training else self.backbone.forward
+        features = backbone(((images - self.mean) / self.std).contiguous(memory_format=self.memory_format))
         with torch.autocast(images.device.type, enabled=False):  # bf16 logits would tie
             return self.read(features.to(self.mean.dtype), images)
 

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from rfgabor.backbones.unet import UNet
 from rfgabor.tasks.classification import ClassificationTask
 from rfgabor.tasks.mil import MILTask
 
@@ -76,3 +77,12 @@ def test_centre_pooling_reads_the_middle_third_alone(side, kept):
     images = torch.rand(1, 1, side, side, requires_grad=True)
     read = torch.autograd.grad(make(ClassificationTask, centre=1 / 3)(images)[0, 0], images)[0][0, 0] != 0
     assert torch.equal(read, F.pad(torch.ones(kept, kept), [(side - kept) // 2] * 4).bool())
+
+
+def test_only_training_compiles():
+    task, graphs = ClassificationTask(UNet(widths=[2]), 1, ["a", "b"]), []
+    task.backbone.compile(backend=lambda graph, _: graphs.append(graph) or graph)
+    task.eval()(torch.rand(2, 1, 3, 3))
+    assert not graphs
+    task.train()(torch.rand(2, 1, 3, 3))
+    assert graphs
