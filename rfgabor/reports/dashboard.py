@@ -114,7 +114,7 @@ def workspace(report: Report, project: str, entity: str) -> Any:
         import wandb_workspaces.reports.v2 as panels
         import wandb_workspaces.workspaces as views
     except ImportError as error:
-        raise InputError("The dashboard needs an extra: pip install 'rfgabor[dashboard]'") from error
+        raise InputError("The dashboard needs one more package: pip install wandb-workspaces.") from error
     if not report.sections:
         raise InputError(f"No run in {report.sweep.folder} has finished, so there is nothing to put on a dashboard.")
     study, config = report.sections[0].study, panels.Config
