@@ -1,9 +1,11 @@
 """A sweep from end to end: plan, take its folder, launch what is not finished, and report."""
 
+import io
 import logging
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -15,6 +17,7 @@ from rfgabor.errors import InputError
 from rfgabor.files import write_json, write_text
 from rfgabor.runs.folder import RunFolder, locked
 from rfgabor.runs.identity import digest, safe_name
+from rfgabor.sweeps import slurm
 from rfgabor.sweeps.plan import Job, check_models, plan
 
 FORMAT = 1  # of sweep.json
@@ -33,22 +36,34 @@ def run_sweep(
 ) -> None:
     jobs = _named(plan(context.config_loader, config, grids, arguments))
     folder = _folder(jobs, str(config.hydra.sweep.dir))
-    pending = {name: job for name, job in jobs.items() if not RunFolder(folder / name).finished}
+    pending = _unfinished(folder, jobs)
     log.info("Sweep: %s; %d distinct runs, %d of them finished", folder, len(jobs), len(jobs) - len(pending))
     if pending:
+        if _on_slurm(config):
+            slurm.prepare_request(config.hydra.launcher, [job.settings.trainer for job in pending.values()])
         check_models(list(pending.values()), here="rfgabor_sweep" in config.hydra.launcher._target_)
     with locked(folder):
         write_json(folder / "sweep.json", {"format": FORMAT, "name": folder.resolve().name, "jobs": list(jobs)})
-        if pending:
-            _launch(context, main, config, folder, pending)
+        if pending and _on_slurm(config):
+            slurm.await_earlier(folder)
+        if left := _unfinished(folder, pending):
+            _launch(context, main, config, folder, left)
         _report(folder, next(iter(jobs.values())), changed=bool(pending))
-    if failed := [name for name in pending if not RunFolder(folder / name).finished]:
+    if failed := _unfinished(folder, pending):
         lines = [f"  {jobs[name].label} ({name}): {_reason(RunFolder(folder / name))}" for name in failed]
         sys.exit(
             "\n".join(
                 [f"Error: {len(failed)} of {len(jobs)} runs did not finish. The same command tries them again.", *lines]
             )
         )
+
+
+def _on_slurm(config: DictConfig) -> bool:
+    return config.hydra.launcher._target_.endswith("submitit_launcher.SlurmLauncher")
+
+
+def _unfinished(folder: Path, jobs: dict[str, Job]) -> dict[str, Job]:
+    return {name: job for name, job in jobs.items() if not RunFolder(folder / name).finished}
 
 
 def _named(jobs: list[Job]) -> dict[str, Job]:
@@ -92,36 +107,16 @@ def _launch(context: HydraContext, main: TaskFunction, config: DictConfig, folde
     launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=main, config=config)
     here = override("hydra.sweep.dir", folder)
     commands = [[*job.overrides, here, override("hydra.sweep.subdir", name)] for name, job in jobs.items()]
-    earlier = set(folder.glob(".submitit/*"))
-    try:
-        returns = launcher.launch(commands, initial_job_idx=0)
-    except RuntimeError as error:
-        if not type(error).__module__.startswith("submitit"):
-            raise
-        _await_cluster(folder, set(folder.glob(".submitit/*")) - earlier, error)
-        return
+    returns = slurm.launch(launcher, commands, folder) if _on_slurm(config) else launcher.launch(commands, 0)
     for name, returned in zip(jobs, returns, strict=True):
         try:
-            _ = returned.return_value
+            with redirect_stderr(io.StringIO()):  # Hydra would print every override
+                _ = returned.return_value
         except Exception as error:
             run = RunFolder(folder / name)
             if not run.error.exists() and not run.finished:  # killed, or refused before the folder was its own
                 run.path.mkdir(exist_ok=True)
                 write_text(run.error, f"{error}\n")
-
-
-def _await_cluster(folder: Path, submitted: set[Path], error: Exception) -> None:
-    """submitit gives up at the first job that the cluster kills. The others go on, and the report waits for them."""
-    import submitit
-
-    tasks = [path.name.removesuffix("_submitted.pkl") for each in submitted for path in each.glob("*_submitted.pkl")]
-    if not tasks:
-        raise InputError(f"The cluster refused the jobs: {error}")
-    log.warning(
-        "%s Waiting for the other jobs; their logs are in %s.", str(error).splitlines()[0], folder / ".submitit"
-    )
-    for task in tasks:
-        submitit.SlurmJob(folder / ".submitit" / "%j", task).wait()
 
 
 def _reason(run: RunFolder) -> str:
