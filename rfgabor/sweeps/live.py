@@ -8,7 +8,7 @@ from typing import Self
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 from tqdm import tqdm
 
@@ -18,6 +18,7 @@ from rfgabor.runs.folder import RunFolder
 @dataclass
 class Watched:
     folder: RunFolder
+    label: str
     place: str
     epochs: int
     inherited: int = 0  # epochs from before this sweep, which say nothing of its pace
@@ -36,23 +37,25 @@ class LiveView:
     def __enter__(self) -> Self:
         if self.console.is_terminal:
             self.live.start()
+            self.refresh()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.live.stop()
 
-    def started(self, folder: RunFolder, devices: list[str], epochs: int) -> None:
+    def started(self, folder: RunFolder, label: str, devices: list[str], epochs: int) -> None:
         self.start = self.start or time.monotonic()
-        job = self.running[folder.path] = Watched(folder, f"GPU {','.join(devices)}" if any(devices) else "CPU", epochs)
+        place = f"GPU {','.join(devices)}" if any(devices) else "CPU"
+        job = self.running[folder.path] = Watched(folder, label or folder.path.name, place, epochs)
         job.inherited = job.epoch()
         if not self.console.is_terminal:
-            self.console.print(f"started {folder.path.name} on {job.place}", soft_wrap=True)
+            self.console.print(f"started {job.label} on {place}", soft_wrap=True)
 
     def ended(self, folder: RunFolder, error: Exception | None) -> None:
         job = self.running.pop(folder.path)
         self.worked += ((job.epoch() if error else job.epochs) - job.inherited) / job.epochs
         self.done, self.failed = self.done + (not error), self.failed + bool(error)
-        text = f"failed {folder.path.name}: {error}" if error else f"finished {folder.path.name}"
+        text = f"failed {job.label}: {error}" if error else f"finished {job.label}"
         tally = "" if self.console.is_terminal else f" ({self.tally()})"
         self.console.print(text + tally, style="red" if error else "green", soft_wrap=True)
 
@@ -66,10 +69,9 @@ class LiveView:
 
     def refresh(self) -> None:
         if self.console.is_terminal:
-            table = Table.grid(padding=(0, 2))
+            table = Table.grid(*(Column(no_wrap=True) for _ in range(3)), padding=(0, 2))
             for job in self.running.values():
                 epoch = job.epoch()
-                table.add_row(
-                    job.place, job.folder.path.name, ProgressBar(job.epochs, epoch, 16), f"{epoch}/{job.epochs}"
-                )
+                bar, label = ProgressBar(job.epochs, epoch, 16), Text(job.label, overflow="fold")
+                table.add_row(job.place, bar, f"epoch {epoch}/{job.epochs}", label)
             self.live.update(Group(table, Text(self.tally(), "bold")), refresh=True)

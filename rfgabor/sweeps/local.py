@@ -43,6 +43,7 @@ def launch(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     returns = [JobReturn(overrides=list(job)) for job in jobs]
     running: list[Running] = []
+    shared = set(jobs[0]).intersection(*jobs)
 
     def collect(view: LiveView) -> None:
         wait([job.process.sentinel for job in running], timeout=1)
@@ -70,7 +71,8 @@ def launch(
                 process = context.Process(target=work, args=(arguments, devices, slots.threads, log))
                 process.start()
                 running.append(Running(number, folder, devices, process, log))
-                view.started(folder, devices, config.trainer.max_epochs)
+                label = " ".join(each for each in overrides if each not in shared and not each.startswith("hydra."))
+                view.started(folder, label, devices, config.trainer.max_epochs)
             while running:
                 collect(view)
         finally:
@@ -102,4 +104,4 @@ def _failure(job: Running) -> RuntimeError:
         hint = ", perhaps for memory" if code == -signal.SIGKILL else ""
         return RuntimeError(f"Killed by {signal.Signals(-code).name}{hint}. See {job.log}")
     last = job.log.read_text(errors="replace").strip().rpartition("\n")[2]
-    return RuntimeError(f"{last.removeprefix('Error: ')} See {job.log}")
+    return RuntimeError(f"{last.removeprefix('Error: ').rstrip('.')}. See {job.log}")

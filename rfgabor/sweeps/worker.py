@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 import torchvision  # noqa: F401
 import wandb  # noqa: F401
+from tqdm import tqdm
 
 import rfgabor.runs.training  # noqa: F401
 from rfgabor.runs.identity import own_source
@@ -29,6 +30,7 @@ def work(arguments: list[str], devices: list[str], threads: int, log: Path) -> N
         del os.environ[name]  # Lightning would take the job for a task of the allocation
     os.environ |= {"CUDA_VISIBLE_DEVICES": ",".join(filter(None, devices)), "OMP_NUM_THREADS": str(threads)}
     torch.set_num_threads(threads)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed job leaks with a warning
     sys.argv[1:] = arguments
     runpy.run_module("rfgabor.train", run_name="__main__", alter_sys=True)
 

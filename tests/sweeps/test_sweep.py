@@ -16,8 +16,8 @@ from pathlib import Path
 from rfgabor.tasks.classification import ClassificationTask
 
 class Probe(ClassificationTask):
-    def __init__(self, backbone, channels, classes, act=0):
-        super().__init__(backbone, channels, classes)
+    def __init__(self, backbone, channels, classes, act=0, **options):
+        super().__init__(backbone, channels, classes, **options)
         self.act = act
 
     def on_train_start(self):
@@ -66,6 +66,7 @@ def test_a_failure_costs_only_itself_and_the_same_command_does_the_rest(sweep, t
     assert code != 0 and "2 of 3 runs did not finish" in output and "on purpose" in output and "SIGKILL" in output, (
         output
     )
+    assert "failed +task.act=kill:" in output and "Error executing job" not in output, output
     assert sum("Traceback" in path.read_text() for path in tmp_path.glob("sweep/*/train.log")) == 1
     assert "on purpose" in (tmp_path / "sweep/report.html").read_text()
     (tmp_path / "faults").unlink()
@@ -83,7 +84,7 @@ def test_a_stopped_sweep_leaves_no_orphan(sweep, tmp_path, stop):
     run.wait_for(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
     run.send_signal(stop)
     code, output = run()
-    assert code != 0 and "Traceback" not in output, output
+    assert code != 0 and "Traceback" not in output and "leaked" not in output, output
     pids = [int(path.stem) for path in tmp_path.glob("*.pid")]
     for _ in range(200):
         time.sleep(0.05 * any(map(alive, pids)))
