@@ -1,4 +1,4 @@
-"""Each format's folder holds checkpoints as that release wrote them, with shapes for weights. Never edit one: migrate."""
+"""Checkpoints as each format's release wrote them, with shapes for weights. Never edit one: write a migration."""
 
 import math
 import zlib
