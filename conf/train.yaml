@@ -77,6 +77,7 @@ trainer:
   monitor: null # the validation score that picks best.ckpt; null is val/auroc or val/dice
   patience: null # stop after this many epochs without a better one
   average: 0 # above 0, score a moving average of the weights over about this many epochs
+  calibrate: true # measure batch norm's statistics anew before an epoch is scored; false keeps the running ones
   accelerator: auto # cpu or cuda
   devices: 1 # above 1, DDP
   num_nodes: 1

@@ -129,6 +129,7 @@ class TrainerSettings(Group):
     monitor: str | None
     patience: PositiveInt | None
     average: NonNegativeFloat
+    calibrate: bool
     accelerator: Literal["auto", "cpu", "cuda", "gpu"]
     devices: PositiveInt
     num_nodes: PositiveInt
@@ -136,7 +137,7 @@ class TrainerSettings(Group):
     fast: bool
     graph: bool
     compile: Literal["auto", True, False]
-    fused: bool = False
+    fused: bool
     gradient_clip_val: PositiveFloat | None
     accumulate_grad_batches: PositiveInt
     deterministic: bool

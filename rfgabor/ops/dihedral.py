@@ -3,6 +3,8 @@
 Bit 2 transposes; then bit 1 mirrors top to bottom and bit 0 left to right. Codes 0 to 3 keep any shape.
 """
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -33,12 +35,17 @@ def dihedral(x: Tensor, codes: Tensor) -> Tensor:
     return x
 
 
+@functools.lru_cache(16)
+def _orders(height: int, width: int, device: torch.device) -> Tensor:
+    """For each transform, where each pixel comes from."""
+    pixels = torch.arange(height * width, device=device).view(height, width)
+    return torch.stack([view(pixels, code).flatten() for code in range(view_count(pixels))])
+
+
 def dihedral_sparse(x: Tensor, codes: Tensor) -> Tensor:
     """`dihedral` for few non-zero `codes` (B, C): one copy, then only those maps move. Waits for the device."""
     height, width = x.shape[2:]
-    pixels = torch.arange(height * width, device=x.device).view(height, width)
-    orders = torch.stack([view(pixels, code).flatten() for code in range(view_count(x))])
-    picked = codes.nonzero(as_tuple=True)
+    orders, picked = _orders(height, width, x.device), codes.nonzero(as_tuple=True)
     out = x.clone()
     moved = x[picked].flatten(1).gather(1, orders.index_select(0, codes[picked].int()))
     out[picked] = moved.view(-1, height, width)

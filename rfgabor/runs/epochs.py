@@ -18,6 +18,7 @@ from rfgabor.errors import InputError
 from rfgabor.files import write_records
 from rfgabor.runs import checkpoint
 from rfgabor.runs.average import WeightAverage
+from rfgabor.runs.calibrate import calibrate
 from rfgabor.runs.folder import RunFolder
 from rfgabor.runs.hardware import Hardware
 from rfgabor.runs.history import LAST, Row, best_epoch, is_over
@@ -146,12 +147,16 @@ class Epochs(pl.Callback):
 
     def _validate(self) -> dict[str, float]:
         own, dataset, task = self.settings, self.batches.dataset, (self.average or self).task
+        rows = dataset.rows("val")
+        if own.trainer.calibrate and (len(rows) or len(self.history) + 1 == own.trainer.max_epochs):
+            with self.hardware.autocast():
+                calibrate(task, self, self.steps)
         if rank_and_ranks()[1] > 1:  # each rank has its own batch norm statistics, and rank 0's are saved
             for buffer in task.buffers():
                 dist.broadcast(buffer, 0)
         # An epoch's last update can break the weights, after its last loss was seen.
         self._require(bool(torch.nn.utils.get_total_norm(self.task.parameters()).isfinite()))
-        if not len(rows := dataset.rows("val")):
+        if not len(rows):
             return {}
         late = bool(own.trainer.patience) or len(self.history) >= own.trainer.max_epochs - LAST
         scorer = Scorer(task, self.batches, self.batch_size, own.trainer.progress_bar)

@@ -39,7 +39,7 @@ class Scorer:
         hidden = None if self.progress_bar and not rank else True
         shown = tqdm(feed.batches(self.batches.scoring_batch, mine), "scoring", len(mine), leave=False, disable=hidden)
         task.eval()
-        with torch.no_grad(), torch.compiler.set_stance("force_eager"):  # compiling for scoring would not repay
+        with torch.no_grad():
             parts: list[Any] = [task.predict_step(change(batch), **options) for batch in shown]
         task.train(was_training)
         if ranks > 1:

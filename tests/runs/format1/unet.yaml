@@ -55,7 +55,7 @@ checkpoint:
     augment: {name: none, dihedral: false, flip: false, rotate: 0.0, shift: 0.0, cutout: 0, stain: 0.0}
     optimizer: {name: adamw, _target_: torch.optim.AdamW, lr: 0.001, mask_lr: null, weight_decay: 0.01, momentum: 0.9, nesterov: false,
       schedule: cosine, gamma: 0.1, every: 1, patience: 1, warmup_epochs: 0.0}
-    trainer: {max_epochs: 1, monitor: null, patience: null, average: 0.0, accelerator: auto, devices: 1, num_nodes: 1, precision: auto,
+    trainer: {max_epochs: 1, monitor: null, patience: null, average: 0.0, calibrate: true, accelerator: auto, devices: 1, num_nodes: 1, precision: auto,
       fast: true, graph: true, compile: auto, fused: false, gradient_clip_val: null, accumulate_grad_batches: 1, deterministic: false,
       progress_bar: true}
     logger: {project: rfgabor, entity: null, mode: disabled, images: false}
