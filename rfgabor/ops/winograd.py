@@ -5,7 +5,9 @@ along one axis are together one sparse matrix, which `embedding_bag` applies to 
 """
 
 import functools
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -15,11 +17,12 @@ from torch.overrides import TorchFunctionMode
 
 TILE = 8
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # and infinity: the choice that rounds least
-CHUNK = 2**20  # transformed values at a time for each thread, so that they stay in the cache
+CHUNK = 2**19  # transformed values at a time for each thread, so that they stay in the cache
 MIN_TILES = 128  # fewer do not repay reading the transformed kernels
-MAX_PIXELS = 2**18  # a tiling's tables take about 450 bytes a pixel
 # Products saved for each channel transformed. Measured with AVX2; AVX-512 doubles the speed of products alone.
 BREAK_EVEN = {"AVX2": 160, "AVX512": 320}.get(torch.backends.cpu.get_cpu_capability(), math.inf)
+
+Index = tuple[slice, slice]  # images and rows
 
 
 class Sparse(NamedTuple):
@@ -37,6 +40,7 @@ class Sparse(NamedTuple):
         return cls(columns[order].int(), starts.int(), values[order])
 
     def __call__(self, table: Tensor) -> Tensor:
+        table = table.detach()  # or `embedding_bag` prepares for a gradient
         return F.embedding_bag(
             self.columns, table, self.starts, mode="sum", per_sample_weights=self.values, include_last_offset=True
         )
@@ -45,10 +49,10 @@ class Sparse(NamedTuple):
 class Tiling:
     """Images (N, H, W, C) to their transformed tiles (TILE², tiles, C), and the adjoint."""
 
-    def __init__(self, shape: tuple[int, int, int], down: Tensor, across: Tensor) -> None:
+    def __init__(self, count: int, down: Tensor, across: Tensor) -> None:
         """`down` and `across` (TILE, tiles, side) transform one axis."""
-        self.shape, (count, height, width) = shape, shape
-        tall, wide, image = down.shape[1], across.shape[1], torch.arange(count)[:, None]
+        (tall, height), (wide, width) = down.shape[1:], across.shape[1:]
+        self.shape, image = (count, height, width), torch.arange(count)[:, None]
         self.bands = bands = TILE * count * tall
 
         a, tile, y = down.nonzero(as_tuple=True)
@@ -88,77 +92,98 @@ def _transforms(kernel: int) -> tuple[Tensor, Tensor, Tensor]:
     return inputs.float(), evaluation(TILE - kernel + 1).float(), torch.kron(weights, weights).float()
 
 
-def tile_count(side: int, kernel: int, padding: int) -> int:
-    return -(-(side + 2 * padding - kernel + 1) // (TILE - kernel + 1))
+class Axis(NamedTuple):
+    inputs: int
+    padding: int  # before the first input
+    outputs: int
+
+    def tiles(self, kernel: int) -> int:
+        return -(-self.outputs // (TILE - kernel + 1))
 
 
-@functools.lru_cache(64)
-def _tilings(count: int, size: tuple[int, int], kernel: int, padding: tuple[int, int]) -> tuple[Tiling, Tiling]:
+def _axes(size: Sequence[int], kernel: int, padding: tuple[int, int]) -> list[Axis]:
+    return [Axis(side, pad, side + 2 * pad - kernel + 1) for side, pad in zip(size, padding, strict=True)]
+
+
+@functools.lru_cache(256)
+def _tilings(count: int, y: Axis, x: Axis, kernel: int) -> tuple[Tiling, Tiling]:
     """Of the input and of the output."""
     step, (reading, writing, _) = TILE - kernel + 1, _transforms(kernel)
 
-    def laid_out(transform: Tensor, side: int, tiles: int, before: int) -> Tensor:
-        whole = torch.zeros(TILE, tiles, tiles * step + TILE)
-        for tile in range(tiles):
+    def laid_out(transform: Tensor, axis: Axis, start: int, side: int) -> Tensor:
+        whole = torch.zeros(TILE, axis.tiles(kernel), axis.outputs + 2 * TILE)
+        for tile in range(whole.shape[1]):
             whole[:, tile, tile * step : tile * step + transform.shape[1]] = transform
-        return whole[:, :, before : before + side]
+        return whole[:, :, start : start + side]
 
-    axes = [(side, tile_count(side, kernel, pad), pad) for side, pad in zip(size, padding, strict=True)]
-    inputs = [laid_out(reading, *axis) for axis in axes]
-    outputs = [laid_out(writing, side + 2 * pad - kernel + 1, tiles, 0) for side, tiles, pad in axes]
-    return Tiling((count, *size), *inputs), Tiling((count, outputs[0].shape[2], outputs[1].shape[2]), *outputs)
+    inputs = (laid_out(reading, axis, axis.padding, axis.inputs) for axis in (y, x))
+    outputs = (laid_out(writing, axis, 0, axis.outputs) for axis in (y, x))
+    return Tiling(count, *inputs), Tiling(count, *outputs)
+
+
+def _pieces(count: int, y: Axis, x: Axis, kernel: int, channels: int) -> Iterator[tuple[Index, Index, Tiling, Tiling]]:
+    """A few images, or a strip of one: its place in the input and in the output, and the tilings of the two."""
+    tiles = max(CHUNK * torch.get_num_threads() // (TILE**2 * channels), MIN_TILES)
+    bands = -(-tiles // x.tiles(kernel))
+    together, rows = max(bands // y.tiles(kernel), 1), bands * (TILE - kernel + 1)
+    for first, top in itertools.product(range(0, count, together), range(0, y.outputs, rows)):
+        images, bottom = slice(first, min(first + together, count)), min(top + rows, y.outputs)
+        start, stop = max(top - y.padding, 0), min(bottom - y.padding + kernel - 1, y.inputs)
+        strip = Axis(stop - start, start - top + y.padding, bottom - top)
+        yield (
+            (images, slice(start, stop)),
+            (images, slice(top, bottom)),
+            *_tilings(images.stop - first, strip, x, kernel),
+        )
 
 
 class _Winograd(torch.autograd.Function):
-    """On images (N, H, W, C), a few at a time. Tiles are cut again for the gradient, rather than kept."""
+    """On images (N, H, W, C). Tiles are cut again for the gradient, rather than kept."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, padding: tuple[int, int]) -> Tensor:
-        (outputs, inputs, kernel, _), size = weight.shape, (x.shape[1], x.shape[2])
-        tiles = tile_count(size[0], kernel, padding[0]) * tile_count(size[1], kernel, padding[1])
-        at_once = max(CHUNK * torch.get_num_threads() // (TILE**2 * max(inputs, outputs)), MIN_TILES)
-        ctx.step = -(-at_once // tiles)
-        ctx.geometry = size, kernel, padding
-        filters = (_transforms(kernel)[2] @ weight.permute(2, 3, 1, 0).reshape(kernel**2, -1)).view(-1, inputs, outputs)
+        outputs, inputs, ctx.kernel, _ = weight.shape
+        down, across = _axes(x.shape[1:3], ctx.kernel, padding)
+        ctx.pieces = list(_pieces(len(x), down, across, ctx.kernel, max(inputs, outputs)))
+        taps = weight.permute(2, 3, 1, 0).reshape(ctx.kernel**2, -1)
+        filters = (_transforms(ctx.kernel)[2] @ taps).view(-1, inputs, outputs)
         ctx.save_for_backward(x, filters)
-        parts = []
-        for images in x.detach().split(ctx.step):  # or `embedding_bag` prepares for a gradient
-            before, after = _tilings(len(images), *ctx.geometry)
-            parts.append(after.images(torch.bmm(before.tiles(images), filters)))
-        return torch.cat(parts)
+        out = x.new_empty(len(x), down.outputs, across.outputs, outputs)
+        for read, written, before, after in ctx.pieces:
+            out[written] = after.images(torch.bmm(before.tiles(x[read]), filters))
+        return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         x, filters = ctx.saved_tensors
-        kernel, sums, parts = ctx.geometry[1], torch.zeros_like(filters), []
-        for images, grads in zip(x.detach().split(ctx.step), grad.split(ctx.step), strict=True):
-            before, after = _tilings(len(images), *ctx.geometry)
-            tiles = after.tiles(grads)
-            if ctx.needs_input_grad[0]:
-                parts.append(before.images(torch.bmm(tiles, filters.mT)))
+        grad_x, sums = x.new_zeros(x.shape) if ctx.needs_input_grad[0] else None, torch.zeros_like(filters)
+        for read, written, before, after in ctx.pieces:
+            tiles = after.tiles(grad[written])
+            if grad_x is not None:
+                grad_x[read].add_(before.images(torch.bmm(tiles, filters.mT)))
             if ctx.needs_input_grad[1]:
-                sums.baddbmm_(before.tiles(images).mT, tiles)
-        weight = (_transforms(kernel)[2].T @ sums.flatten(1)).view(kernel, kernel, *filters.shape[1:])
-        return torch.cat(parts) if parts else None, weight.permute(3, 2, 0, 1), None
+                sums.baddbmm_(before.tiles(x[read]).mT, tiles)
+        taps = (_transforms(ctx.kernel)[2].T @ sums.flatten(1)).view(ctx.kernel, ctx.kernel, *filters.shape[1:])
+        return grad_x, taps.permute(3, 2, 0, 1), None
 
 
 def winograd_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, padding: tuple[int, int]) -> Tensor:
-    """`F.conv2d` at stride 1 with a square kernel, to a relative error near 1e-5. The result is channels-last."""
+    """`F.conv2d` at stride 1 with a square kernel wider than its padding, to a relative error near 1e-5. The result is channels-last."""
     out = _Winograd.apply(x.permute(0, 2, 3, 1), weight, padding)
     return (out if bias is None else out.add_(bias)).permute(0, 3, 1, 2)
 
 
 def pays(x: Tensor, weight: Tensor, padding: tuple[int, int]) -> bool:
     """Transforms cost a pass over the channels, and tiles that hang over the edge cost as much as full ones."""
-    (outputs, inputs, kernel, wide), size = weight.shape, x.shape[2:]
-    if kernel != wide or kernel not in (3, 4, 5) or inputs != x.shape[1] or size.numel() > MAX_PIXELS:
+    outputs, inputs, kernel, wide = weight.shape
+    if kernel != wide or kernel not in (3, 4, 5) or inputs != x.shape[1] or max(padding) >= kernel:
         return False
-    sides = [max(side + 2 * pad - kernel + 1, 0) for side, pad in zip(size, padding, strict=True)]
-    tiles = math.prod(tile_count(side, kernel, pad) for side, pad in zip(size, padding, strict=True))
-    if not all(sides) or len(x) * tiles < MIN_TILES:
+    down, across = _axes(x.shape[2:], kernel, padding)
+    tiles = down.tiles(kernel) * across.tiles(kernel)
+    if min(down.outputs, across.outputs) < 1 or len(x) * tiles < MIN_TILES:
         return False
-    filled = math.prod(sides) / (tiles * (TILE - kernel + 1) ** 2)
+    filled = down.outputs * across.outputs / (tiles * (TILE - kernel + 1) ** 2)
     return filled >= 0.4 and filled * kernel**2 * inputs * outputs / (inputs + outputs) >= BREAK_EVEN
 
 

@@ -25,15 +25,15 @@ def error(got, want):
 @given(
     st.tuples(st.integers(1, 4), st.integers(1, 5), st.integers(5, 20), st.integers(5, 20)),
     st.integers(3, 5),
-    st.tuples(st.integers(0, 3), st.integers(0, 3)),
+    st.tuples(st.integers(0, 2), st.integers(0, 2)),
     st.booleans(),
 )
-def test_output_and_gradients_match_float64(shape, kernel, padding, an_image_at_a_time):
+def test_output_and_gradients_match_float64(shape, kernel, padding, in_strips):
     torch.manual_seed(0)
     ours = [torch.randn(size, requires_grad=True) for size in (shape, (3, shape[1], kernel, kernel), (3,))]
     wide = [each.detach().double().requires_grad_() for each in ours]
     with pytest.MonkeyPatch.context() as patch:
-        if an_image_at_a_time:
+        if in_strips:
             patch.setattr(winograd, "CHUNK", 1), patch.setattr(winograd, "MIN_TILES", 1)
         got, want = winograd.winograd_conv2d(*ours, padding), F.conv2d(*wide, padding=padding)
     grad = torch.randn_like(got)
