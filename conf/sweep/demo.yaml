@@ -1,12 +1,15 @@
 # @package _global_
-# `make demo`: three settings and three seeds on synthetic images, in a few minutes on two cores.
+# `make demo`: five settings and three seeds on synthetic images, in a few minutes on two cores.
 name: demo
+data:
+  samples: 1000
+  side: 24
+optimizer:
+  lr: 1e-2
 trainer:
-  max_epochs: 6
-logger:
-  mode: offline
+  max_epochs: 15
 hydra:
   mode: MULTIRUN
   sweeper:
     grids:
-      - regularizer=none,dropout,rotaflip seed=0,1,2
+      - regularizer=dropout,rotaflip regularizer.rate=0,0.1,0.4 seed=0,1,2

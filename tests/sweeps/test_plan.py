@@ -21,7 +21,7 @@ RUNS = {
     "inbreast_mil": 80,
     "chestxray14": 4,
     "cifar10_noise": 8,
-    "demo": 9,
+    "demo": 15,
 }
 
 
