@@ -57,6 +57,9 @@ class MILTask(ClassificationTask):
         if min(top_k, bag_size) < 1 or sparsity < 0:
             raise InputError("task.top_k and task.bag_size must be at least 1, and task.sparsity at least 0.")
         self.pooling, self.sparsity, self.top_k, self.bag_size = pooling, sparsity, top_k, bag_size
+        # The largest of many random logits is high for every bag, and undoing that silences the features first.
+        nn.init.normal_(self.head.weight, std=0.01 / self.width**0.5)
+        nn.init.zeros_(self.head.bias)
         self.attention = GatedAttention(self.width, self.logit_count()) if pooling == "attention" else None
         self.register_buffer("positive_share", torch.full((self.logit_count(),), 0.5))
 
