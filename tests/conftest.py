@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -83,6 +84,8 @@ def command(tmp_path):
     def start(name, *arguments, env=None):
         line = [sys.executable, "-m", f"rfgabor.{name}", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        # A shell's background job ignores Ctrl-C, and so would its children.
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         started.append(Command(line, cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": "1"} | (env or {}), **pipes))
         return started[-1]
 
