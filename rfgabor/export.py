@@ -14,7 +14,9 @@ def main(config: DictConfig) -> None:
     from rfgabor.runs.onnx import export
     from rfgabor.runs.trained import Trained
 
-    difference = export(Trained(settings.runs, settings.trust), Path(settings.output))
+    model = Trained(settings.runs, settings.trust)
+    print("Tracing the model, which can take minutes.", flush=True)
+    difference = export(model, Path(settings.output))
     print(f"Wrote {settings.output}. Its probabilities under onnxruntime are within {difference:.0e} of PyTorch's.")
 
 

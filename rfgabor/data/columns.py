@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 _FILE = "(file)?(path|name)?s?"
 _ID = "(id|uid|no|nr|num|number|code|key|name)"
+_SLIDE = f"(slide|wsi){_ID}?"
 # The usual headers, as patterns over `name_key`. Where a table has several, the earlier wins.
 USUAL = {
     "image": ["image", f"(image|img){_FILE}", "file(path|name)?s?", "paths?|fname", "(image|img)(id|index)", "id"],
@@ -33,6 +34,7 @@ USUAL = {
         f"(pat|pt|subj){_ID}|pid|mrn|patients",
         f".*(patient|subject|participant).*{_ID}|{_ID}(patient|subject)",
         f"case{_ID}?",
+        _SLIDE,  # with no patients named, a slide's tiles at least stay together
     ],
     "split": ["split", "(data|dataset)?splits?(name)?", "subset|partition|set"],
     "bag": ["bag", f"bag{_ID}"],
@@ -72,4 +74,8 @@ def read_columns(path: Path, columns: Columns, sheet: str | None) -> tuple[Table
         roles.pop(unused, None)
     used = (f"{role} from {', '.join(repr(table.header[i]) for i in indices)}" for role, indices in roles.items())
     log.info("%s: %s", path.name, "; ".join(used))
+    if not roles.keys() & {"bag", "mask"} and (slide := table.find([_SLIDE])) is not None:
+        log.info(
+            'Each row is a sample. To make each slide one, add task=mil "data.columns.bag=%s".', table.header[slide]
+        )
     return table, roles

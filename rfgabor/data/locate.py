@@ -54,7 +54,7 @@ def report_missing(missing: Sequence[str], listed: int, root: Path, allow_missin
         f"{len(missing)} of {listed} rows name a file that is not in {root}. Add the files, or set "
         "data.allow_missing=true to use the rest."
     )
-    return [summary, *(f"{text} is missing." for text in missing[:_MISSING_SHOWN])]
+    return ["\n    ".join([summary, *(f"{text} is missing." for text in missing[:_MISSING_SHOWN])])]
 
 
 class ImageFinder:

@@ -54,6 +54,8 @@ def list_samples(settings: DataSettings) -> Manifest:
         else:
             close = difflib.get_close_matches(key, {*named, *DataSettings.model_fields} - {key}, 1)
             hint = f"did you mean data.{close[0]}?" if close else f"it takes {', '.join(named) or 'none'}."
+            if settings.name == "synthetic" and key in ("file", "root"):  # the default, so probably forgotten
+                hint = f"add data={'table' if key == 'file' else 'folder, or the name of your dataset'}."
             raise InputError(f"data.{key} is not an option of data={settings.name}: {hint}")
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in arguments:

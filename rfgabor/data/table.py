@@ -125,7 +125,7 @@ def _with_files(rows: list[_Row], top: Path, home: Path, allow_missing: bool, pr
                     f"{row.origin}: {row.cells['image']} is also in {first}. Give an image one row, and join several "
                     "labels with |."
                 )
-    problems += report_missing(missing, len(rows), top, allow_missing)
+    problems += report_missing(missing, sum(bool(row.cells["image"]) for row in rows), top, allow_missing)
     return kept
 
 

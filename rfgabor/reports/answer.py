@@ -6,7 +6,7 @@ import numpy as np
 
 from rfgabor.reports.settings import Setting
 from rfgabor.reports.study import Study
-from rfgabor.reports.wording import capital, count, lower_is_better, number, title
+from rfgabor.reports.wording import capital, count, interval, lower_is_better, number, title
 
 _REMEDIES = {
     "one run": "One run cannot tell a gain from luck: add seeds or folds, as in seed=0,1,2.",
@@ -51,8 +51,7 @@ def answer(study: Study) -> Answer:
         unit = "" if lower_is_better(study.test) else " points"
         gain = f"Against its baseline ({best.baseline.label}): {number(difference.mean, study.test, '+')}{unit}"
         if not difference.why_not:
-            low, high = (number(end, study.test, "+") for end in (difference.low, difference.high))
-            gain += f", 95% interval {low} to {high}, from {difference.pairs} pairs of runs"
+            gain += f", 95% interval {interval(difference.low, difference.high, study.test)}, from {difference.pairs} pairs of runs"
         details.append(gain + ".")
     if difference.why_not:
         return Answer(f"{picked}, but there is no verdict.", [*details, _REMEDIES[difference.why_not]])

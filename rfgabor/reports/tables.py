@@ -11,7 +11,7 @@ from rfgabor.reports.published import published
 from rfgabor.reports.series import by_rate
 from rfgabor.reports.settings import Setting, percent
 from rfgabor.reports.study import Study
-from rfgabor.reports.wording import NOTHING, capital, duration, heading, number, title
+from rfgabor.reports.wording import NOTHING, capital, duration, heading, interval, number, title
 
 _OTHER_SCORES = (
     *(f"test/{name}" for name in ("accuracy", "auroc", "auprc", "sensitivity", "specificity", "accuracy_tta")),
@@ -69,8 +69,7 @@ def _comparison(study: Study) -> Table:
         gains = [each.difference for each in settings]
         columns["Difference"] = [number(each.mean, key, "+") if each else "" for each in gains]
         columns["95% interval"] = [
-            f"{number(each.low, key, '+')} to {number(each.high, key, '+')}" if each and not each.why_not else ""
-            for each in gains
+            interval(each.low, each.high, key) if each and not each.why_not else "" for each in gains
         ]
         columns["Verdict"] = [study.verdict(each) for each in settings]
         caption += (

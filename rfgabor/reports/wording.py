@@ -31,6 +31,13 @@ def lower_is_better(key: str) -> bool:
     return name == "loss" or name.endswith("_error")
 
 
+def interval(low: float, high: float, key: str) -> str:
+    """Of a difference. Two shares cannot differ by more than the whole."""
+    if not lower_is_better(key):
+        low, high = max(low, -1), min(high, 1)
+    return f"{number(low, key, '+')} to {number(high, key, '+')}"
+
+
 def scale(key: str) -> int:
     return 1 if lower_is_better(key) else 100
 

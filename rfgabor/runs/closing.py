@@ -8,6 +8,7 @@ HEADLINES = (
     *("accuracy", "auroc", "auprc", "sensitivity", "specificity", "accuracy_8view", "agreement", "accuracy_tta"),
     *("pointing", "dice", "boundary", "density_error", "cv_error", "hex_error"),
 )
+NOTES = {"test/density_error": "  in percent", "test/cv_error": "  in points", "test/hex_error": "  in points"}
 
 
 def closing_summary(metrics: Mapping[str, Any], folder: Path) -> str:
@@ -21,5 +22,7 @@ def closing_summary(metrics: Mapping[str, Any], folder: Path) -> str:
         if key in metrics:
             value, low, high = (metrics.get(key + end) for end in ("", "_low", "_high"))
             interval = f"  (95%: {low:.3f} to {high:.3f})" if low is not None and high is not None else ""
-            lines.append(f"  {key:<22}{'undefined' if value is None else f'{value:.4f}'}{interval}")
+            lines.append(f"  {key:<22}{'undefined' if value is None else f'{value:.4f}'}{interval}{NOTES.get(key, '')}")
+    if "test/density_error" in metrics:
+        lines.append("Accuracy and Dice are against the edge labels thickened to about three pixels.")
     return "\n".join([*lines, f"Results are in {folder}"])

@@ -37,7 +37,7 @@ def evaluate(run: Path, asked: Settings, keys: Collection[str], output: Path | N
     """`keys` are those that the command set. All other settings are the run's."""
     folder = RunFolder(run)
     if (record := folder.record()) is None:
-        raise InputError(f"run={run} is not a run folder: it has no run.json. Of a sweep, name one run.")
+        raise InputError(f"run={run} is not a run folder. Of a sweep, name one run: its results.csv lists them.")
     if output and output.is_dir() and any(output.iterdir()) and not (output / MARK).exists():
         raise InputError(f"output={output} holds other files. Name a new folder, or leave it out.")
     content = checkpoint.load(folder.best)
@@ -65,6 +65,8 @@ def evaluate(run: Path, asked: Settings, keys: Collection[str], output: Path | N
         )
 
     fabric = _start(settings)
+    if fabric.is_global_zero:
+        log.info("Scoring %d samples", len(dataset.rows("test")))
     task.to(fabric.device).use_channels_last()
     scorer = Scorer(task, task.batches(Feed(dataset, fabric.device, resident=False)), settings.data.batch_size, True)
     results = score_model(scorer, settings.task, ["test"], content.get("thresholds"))

@@ -86,8 +86,9 @@ def _heat_maps(
         row, label = pairs[number]
         at = place[row]
         claims = outputs["claims"][counts[:at].sum() :][: counts[at], 0, label - skipped]
-        images, values = heat(row, label, 0 if boxes else int(claims.argmax()))
+        images, values = heat(row, label, file := 0 if boxes else int(claims.argmax()))
         caption = f"{_short(dataset.ids[row])}\n{_short(task.classes[label])}: {probabilities[at, label]:.2f}"
+        caption += f" (file {file + 1} of {counts[at]})" if dataset.bags is not None else ""
         panels.append((caption, overlays.with_heat(_array(images), values, boxes.get((row, label), []))))
     if panels:
         overlays.save_sheet(

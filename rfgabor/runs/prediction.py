@@ -66,7 +66,7 @@ def predict(settings: PredictSettings) -> None:
             writer.writerow(escape(record.get(key)) for key in header)
             rows += 1
             failures += [record["error"]] if "error" in record else []
-    log.info("%d predictions are in %s", rows - len(failures), output / "predictions.csv")
+    log.info("Predicted %d of %d into %s", rows - len(failures), rows, output / "predictions.csv")
     if failures:
         sys.exit(f"Error: {len(failures)} could not be made, as the `error` column says. {' '.join(failures[:LISTED])}")
 

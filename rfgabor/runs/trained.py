@@ -24,6 +24,7 @@ from rfgabor.tasks.classification import ClassificationTask
 from rfgabor.tasks.mil import MILTask
 from rfgabor.tasks.segmentation import SegmentationTask
 
+Files = str | Path | Iterable[str | Path]
 log = logging.getLogger(__name__)
 
 
@@ -62,18 +63,21 @@ class Trained(nn.Module):
         each = [task.bag_probabilities(images) if self.spec.bags else task.probabilities(images) for task in self.tasks]
         return torch.stack(each).mean(0)
 
-    def read(self, files: Iterable[str | Path]) -> Tensor:
+    def read(self, files: Files) -> Tensor:
         """Files as one batch, sized and scaled as the training images were."""
-        return to_float(as_tensor(np.stack([self.spec.preprocess.load(Path(file)) for file in files])))
+        images = [self.spec.preprocess.load(file) for file in _paths(files)]
+        if len({image.shape for image in images}) != 1:
+            raise InputError("A batch takes one or more images of one size. Read images of mixed sizes one at a time.")
+        return to_float(as_tensor(np.stack(images)))
 
-    def predict(self, file: str | Path | Sequence[str | Path], eight_views: bool = False) -> NDArray[Any]:
+    def predict(self, file: Files, eight_views: bool = False) -> NDArray[Any]:
         """The probabilities (classes,) of a file, or of a bag's files; with segmentation, (classes, H, W)."""
-        files = [file] if isinstance(file, str | Path) else list(file)
+        files = _paths(file)
         if len(files) != 1 and not self.spec.bags:
             raise InputError("This model takes one file a sample. Call predict for each, or model(model.read(files)).")
         if isinstance(self.task, SegmentationTask):
             return self.segment(self.read(files), eight_views)[0].numpy()
-        return self.probabilities([self.outputs(self.read([each]), eight_views) for each in files], bag=True)[0]
+        return self.probabilities([self.outputs(self.read(each), eight_views) for each in files], bag=True)[0]
 
     @torch.no_grad()
     def outputs(self, images: Tensor, views: bool) -> list[Outputs]:
@@ -104,6 +108,10 @@ class Trained(nn.Module):
             return torch.stack([task.heat_maps(images.to(task.device)) for task in self.tasks]).mean(0).cpu()
 
 
+def _paths(files: Files) -> list[Path]:
+    return [Path(files)] if isinstance(files, str | Path) else list(map(Path, files))
+
+
 def members(path: Path) -> list[Path]:
     """The checkpoints that `path` stands for: itself, a run's best, or those of a sweep's best setting."""
     if path.is_file():
@@ -128,5 +136,8 @@ def members(path: Path) -> list[Path]:
             )
         sign = -1 if monitor.endswith("loss") else 1
         groups.sort(key=lambda runs: -sign * fmean(json.loads(run.metrics.read_bytes())[monitor] or 0 for run in runs))
+        best, *others = (json.loads(key)[0] for key in sorted(settings, key=lambda key: groups.index(settings[key])))
+        chosen = [f"{key}={value}" for key, value in best.items() if any(other.get(key) != value for other in others)]
+        log.info("Best on %s: %s", monitor, " ".join(each for each in chosen if "_target_" not in each))
     log.info("Using %d run(s) of %s: %s", len(groups[0]), path, ", ".join(run.path.name for run in groups[0]))
     return [run.best for run in groups[0]]

@@ -39,7 +39,7 @@ def test_the_xls_with_its_totals_gives_the_same(release):
 
 def test_a_missing_image(release):
     (release / "AllDICOMs/12_0a_MG_R_ML_ANON.dcm").unlink()
-    assert "INbreast.csv row 3: 12 is missing." in inbreast(str(release)).problems
+    assert "INbreast.csv row 3: 12 is missing." in inbreast(str(release)).problems[0]
     manifest = inbreast(str(release), allow_missing=True)
     assert (manifest.ids, manifest.problems) == (["11", "13"], [])
 

@@ -133,3 +133,13 @@ def test_mistakes_name_the_remedy(listed, text, options, message):
 def test_there_is_no_default_file():
     with pytest.raises(InputError, match=r"Set data\.file"):
         table()
+
+
+def test_a_slides_tiles_stay_together_unless_a_patient_is_named(listed):
+    assert listed("image,label,Slide ID\na.png,0,s1\nb.png,1,s1\nc.png,1,s2\n").groups == ["s1", "s1", "s2"]
+    assert listed("image,label,slide,patient\na.png,0,s1,p\nb.png,1,s2,p\n").groups == ["p", "p"]
+
+
+def test_the_wrong_folder_is_named_despite_a_totals_row(listed):
+    with pytest.raises(InputError, match="None of the 2 listed files"):
+        listed("image,label\nx.png,0\ny.png,1\n,1\n")

@@ -177,3 +177,12 @@ def test_every_conv_type_exports(train, tmp_path, line, shape):
 def test_a_unet_a_bag_model_and_an_ensemble_export(segmenter, bagger, sweep, tmp_path):
     for run, shape in ((segmenter, (1, 1, 41, 30)), (bagger, (5, 1, 32, 32)), (sweep, (1, 1, 16, 16))):
         check_export(run, tmp_path / "model.onnx", shape)
+
+
+def test_read_takes_one_name_and_explains_mixed_sizes(segmenter, tmp_path):
+    model = rfgabor.load(segmenter)
+    for side in (40, 50):
+        Image.new("L", (side, side), 90).save(tmp_path / f"{side}.png")
+    assert model.read(str(tmp_path / "40.png")).shape == (1, 1, 40, 40)
+    with pytest.raises(InputError, match="one at a time"):
+        model.read(tmp_path.glob("*.png"))
