@@ -169,7 +169,7 @@ class _Winograd(torch.autograd.Function):
 
 
 def winograd_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, padding: tuple[int, int]) -> Tensor:
-    """`F.conv2d` at stride 1 with a square kernel wider than its padding, to a relative error near 1e-5. The result is channels-last."""
+    """`F.conv2d` at stride 1, for a square kernel wider than its padding. Channels-last, and exact to about 1e-5."""
     out = _Winograd.apply(x.permute(0, 2, 3, 1), weight, padding)
     return (out if bias is None else out.add_(bias)).permute(0, 3, 1, 2)
 

@@ -51,7 +51,8 @@ def answer(study: Study) -> Answer:
         unit = "" if lower_is_better(study.test) else " points"
         gain = f"Against its baseline ({best.baseline.label}): {number(difference.mean, study.test, '+')}{unit}"
         if not difference.why_not:
-            gain += f", 95% interval {interval(difference.low, difference.high, study.test)}, from {difference.pairs} pairs of runs"
+            ends = interval(difference.low, difference.high, study.test)
+            gain += f", 95% interval {ends}, from {difference.pairs} pairs of runs"
         details.append(gain + ".")
     if difference.why_not:
         return Answer(f"{picked}, but there is no verdict.", [*details, _REMEDIES[difference.why_not]])
