@@ -1,8 +1,10 @@
 """Running a command as a user would, and synthetic files in the real datasets' formats for it to read."""
 
+import csv
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +36,14 @@ def run(scratch: Path, *arguments: object) -> Cost:
         raise RuntimeError(done.stdout + done.stderr)
     output, _, peak = done.stdout.rstrip().rpartition("\n")
     return Cost(time.perf_counter() - start, int(peak) / (1e6 if sys.platform == "darwin" else 1e3), output)
+
+
+def last_epoch(scratch: Path, *overrides: str) -> float:
+    """The images a second in the second epoch of a run."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    run(scratch, "-m", "rfgabor.train", *overrides, "trainer.max_epochs=2", "logger=none", f"hydra.run.dir={folder}")
+    with (folder / "history.csv").open() as file:
+        return float(list(csv.DictReader(file))[-1]["images_per_second"])
 
 
 def write_pcam(root: Path, train: int, held_out: int) -> None:

@@ -1,6 +1,5 @@
 """The papers' experiments through the command line, beside a usual Lightning script: the second epoch of each."""
 
-import csv
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,17 +8,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.commands import run, write_images, write_pcam
+from benchmarks.commands import last_epoch, run, write_images, write_pcam
 from benchmarks.rows import Row
 
 GPU = torch.cuda.is_available()
 
 
 def _row(job: str, scratch: Path, name: str, *overrides: str) -> Row:
-    common = f"data.root={name}", "trainer.max_epochs=2", f"hydra.run.dir={name}_run", "logger=none"
-    run(scratch, "-m", "rfgabor.train", *overrides, *common, "task.eight_views=false", "task.variants=[]")
-    with (scratch / f"{name}_run/history.csv").open() as file:
-        ours = float(list(csv.DictReader(file))[-1]["images_per_second"])
+    ours = last_epoch(scratch, *overrides, f"data.root={name}", "task.eight_views=false", "task.variants=[]")
     peer = float(run(scratch, "-m", "benchmarks.usual", name, name).output.split()[-1])
     return Row(job, 1e3 / ours, 1e3 / peer, "ms an image", "usual Lightning script")
 
