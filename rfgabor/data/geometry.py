@@ -81,7 +81,7 @@ def resample(pixels: NDArray[Any], window: Window, size: tuple[int, int]) -> NDA
     shape = columns.stop - columns.start, rows.stop - rows.start
     for channel in range(pixels.shape[2]):
         # In floats at every depth, so that 8- and 16-bit copies of a picture differ by one rounding only.
-        plane = Image.fromarray(pixels[..., channel].astype(np.float32))
+        plane = Image.fromarray(pixels[..., channel]).convert("F")
         values = np.asarray(plane.resize(shape, Image.Resampling.BILINEAR, (left, top, right, bottom)))
         out[rows, columns, channel] = values if out.dtype.kind == "f" else np.rint(values)
     return out
