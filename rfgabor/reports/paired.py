@@ -118,7 +118,8 @@ class Comparer:
         total = freedom * own + lent * typical
         if total == 0:
             return 0, freedom
-        return total / (freedom + lent) / len(means), max(freedom, total**2 / (freedom * own**2 + lent * typical**2))
+        earned = total**2 / (freedom * own**2 + lent * typical**2) if own > typical else freedom + lent
+        return total / (freedom + lent) / len(means), max(freedom, earned)
 
     def _typical(self, shared: tuple[Replicate, ...], units: Sequence[int]) -> tuple[float, float]:
         """The median variance over all pairs of settings, so that one collapsed run does not widen every interval."""

@@ -75,3 +75,10 @@ def test_too_little_evidence_gives_no_interval(ours, baseline, why):
     gain = compare(ours, baseline)
     assert gain.why_not == why
     assert np.isnan(gain.low)
+
+
+def test_a_steady_pair_gets_no_wider_an_interval_than_an_erratic_one():
+    baseline, steady, erratic = flat(0.7, 0.7), flat(0.72, 0.72), flat(0.69, 0.75)
+    others = [flat(0.7, 0.73), flat(0.74, 0.7), flat(0.71, 0.73)]
+    comparer = Comparer([baseline, steady, erratic, *others], 5)
+    assert comparer(steady, baseline).half_width < comparer(erratic, baseline).half_width
