@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rfgabor.errors import InputError
-from rfgabor.nn.plan import ConvFactory, RegularizerFactory, stage_plans
+from rfgabor.nn.plan import ConvFactory, RegularizerFactory, converted_stages, stage_plans
 from rfgabor.ops.dense_block import dense_block, dense_layer, fusable
 
 
@@ -69,7 +69,7 @@ class DenseNet(nn.Module):
             raise InputError(f"backbone.stem={stem}: choose auto, cifar or imagenet.")
         regularizer = regularizer or nn.Identity
         plans = stage_plans(conv, len(depths), [len(depths)] if pretrained else None)
-        self.stages = [stage for stage, plan in enumerate(plans, 1) if plan.layer is not nn.Conv2d]
+        self.stages = converted_stages(plans)
 
         small = stem == "cifar" or (stem == "auto" and image_size is not None and max(image_size) <= 64)
         width, kernel = 2 * growth, 3 if small else 7

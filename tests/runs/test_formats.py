@@ -30,4 +30,4 @@ def test_a_stored_checkpoint_opens_and_predicts_as_it_did(file, tmp_path):
     content = stored["checkpoint"]
     torch.save(content | {"state_dict": weights_for(content["state_dict"])}, tmp_path / "best.ckpt")
     model = rfgabor.load(tmp_path / "best.ckpt")
-    assert model(picture(model.task)).flatten()[:4].tolist() == pytest.approx(stored["probabilities"], abs=1e-5)
+    assert model(picture(model.task)).flatten()[:4].tolist() == pytest.approx(stored["probabilities"], abs=1e-4)

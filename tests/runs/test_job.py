@@ -227,6 +227,6 @@ def test_wandb_gets_one_offline_run_with_flat_keys_and_learns_of_a_crash(train, 
     ],
 )  # fmt: skip
 def test_it_learns(train, tmp_path, line, score, least):
-    folder = train(tmp_path, base=[*line.split(), "logger=none"])
+    folder = train(tmp_path, base=[*line.split(), "logger=none", "trainer.precision=32"])
     assert metrics(folder)[score] > least
     assert (tmp_path / "heatmaps.png").exists() or (tmp_path / "overlays.png").exists()
