@@ -12,6 +12,8 @@ from rfgabor.runs import targets
 from rfgabor.settings import OptimizerSettings
 
 ALIGN = 64  # elements: kernels expect a parameter to start on a wide boundary
+# Only these may see all parameters as one vector. Others, such as Muon and Adafactor, use each one's shape or norm.
+ELEMENTWISE = tuple(getattr(torch.optim, name) for name in ("SGD", "Adam", "AdamW", "NAdam", "RAdam", "RMSprop"))
 
 
 class FlatGroup:
@@ -43,9 +45,9 @@ class Optimization(pl.Callback):
     optimizer: torch.optim.Optimizer
 
     def __init__(
-        self, settings: OptimizerSettings, flat: bool, capturable: bool, state: Mapping[str, Any] | None
+        self, settings: OptimizerSettings, fast: bool, capturable: bool, state: Mapping[str, Any] | None
     ) -> None:
-        self.settings, self.use_flat, self.capturable, self.initial = settings, flat, capturable, state
+        self.settings, self.fast, self.capturable, self.initial = settings, fast, capturable, state
         self.kind = targets.locate("optimizer", settings.target)
 
     def make(self, model: nn.Module) -> torch.optim.Optimizer:
@@ -56,13 +58,14 @@ class Optimization(pl.Callback):
                 rate = own.mask_lr if name.endswith(".masks") and own.mask_lr is not None else own.lr
                 named.setdefault(rate, {})[name] = parameter
         self.model, self.rates, self.named = model, list(named), list(named.values())
-        self.flats = [FlatGroup(list(group.values())) for group in self.named] if self.use_flat else []
+        flat = self.fast and self.kind in ELEMENTWISE
+        self.flats = [FlatGroup(list(group.values())) for group in self.named] if flat else []
         members = [[group.flat] for group in self.flats] or [list(group.values()) for group in self.named]
         device = members[0][0].device
         # A float rate would freeze at capture; plain SGD would wait for a tensor's value, but fused SGD does not.
         rates = [torch.tensor(rate, device=device) if self.capturable else rate for rate in self.rates]
         offered = {"weight_decay": own.weight_decay, "momentum": own.momentum, "nesterov": own.nesterov}
-        offered |= {"betas": (own.momentum, 0.999), "capturable": self.capturable, "fused": self.use_flat or None}  # type: ignore[dict-item]
+        offered |= {"betas": (own.momentum, 0.999), "capturable": self.capturable, "fused": flat or None}  # type: ignore[dict-item]
         groups = [{"params": params, "lr": rate} for params, rate in zip(members, rates, strict=True)]
         self.optimizer = self.kind(groups, **targets.accepted(self.kind, offered))
         # In mixed precision, Lightning refuses to clip for a fused optimizer that offers to undo loss scaling itself.

@@ -15,7 +15,7 @@ OURS = {
     "task": ("rfgabor.tasks.",),
     "backbone": ("rfgabor.backbones.",),
     "conv": ("rfgabor.nn.", "torch.nn.Conv2d", "torch.nn.modules.conv"),
-    "optimizer": ("torch.optim.",),
+    "optimizer": ("torch.optim.", "rfgabor.runs.muon"),
 }
 
 

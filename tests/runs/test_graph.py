@@ -14,6 +14,7 @@ from rfgabor.runs.hardware import Hardware
 CASES = [
     "optimizer=nadam regularizer=both augment=stain trainer.gradient_clip_val=0.1",
     "optimizer=sgd optimizer.nesterov=true optimizer.mask_lr=0.01 conv=gconv augment=mammogram augment.cutout=4",
+    "optimizer=muon trainer.gradient_clip_val=0.1",
     "data.multilabel=true task=mil task.pooling=label_assignment optimizer.warmup_epochs=1",
     "data=synthetic_mil data.side=32 data.tiles=3 task.pooling=attention",
     "data=synthetic_segmentation backbone=densenet_small data.samples=10 data.side=48 "
