@@ -18,9 +18,11 @@ from torch.overrides import TorchFunctionMode
 TILE = 8
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # and infinity: the choice that rounds least
 CHUNK = 2**19  # transformed values at a time for each thread, so that they stay in the cache
-MIN_TILES = 128  # fewer do not repay reading the transformed kernels
+PIECE_TILES = 128  # at a time, or reading the transformed kernels costs too much
+MIN_TILES = 32  # in all, to repay transforming them
 # Products saved for each channel transformed. Measured with AVX2; AVX-512 doubles the speed of products alone.
 BREAK_EVEN = {"AVX2": 160, "AVX512": 320}.get(torch.backends.cpu.get_cpu_capability(), math.inf)
+DOUBLING = [(2, 2), (1, 1), (0, 0), 1, (1, 1)]  # stride, padding, output padding, groups and dilation
 
 Index = tuple[slice, slice]  # images and rows
 
@@ -123,7 +125,7 @@ def _tilings(count: int, y: Axis, x: Axis, kernel: int) -> tuple[Tiling, Tiling]
 
 def _pieces(count: int, y: Axis, x: Axis, kernel: int, channels: int) -> Iterator[tuple[Index, Index, Tiling, Tiling]]:
     """A few images, or a strip of one: its place in the input and in the output, and the tilings of the two."""
-    tiles = max(CHUNK * torch.get_num_threads() // (TILE**2 * channels), MIN_TILES)
+    tiles = max(CHUNK * torch.get_num_threads() // (TILE**2 * channels), PIECE_TILES)
     bands = -(-tiles // x.tiles(kernel))
     together, rows = max(bands // y.tiles(kernel), 1), bands * (TILE - kernel + 1)
     for first, top in itertools.product(range(0, count, together), range(0, y.outputs, rows)):
@@ -177,7 +179,7 @@ def winograd_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, padding: tup
 def pays(x: Tensor, weight: Tensor, padding: tuple[int, int]) -> bool:
     """Transforms cost a pass over the channels, and tiles that hang over the edge cost as much as full ones."""
     outputs, inputs, kernel, wide = weight.shape
-    if kernel != wide or kernel not in (3, 4, 5) or inputs != x.shape[1] or max(padding) >= kernel:
+    if kernel != wide or kernel not in (2, 3, 4, 5) or inputs != x.shape[1] or max(padding) >= kernel:
         return False
     down, across = _axes(x.shape[2:], kernel, padding)
     tiles = down.tiles(kernel) * across.tiles(kernel)
@@ -187,13 +189,32 @@ def pays(x: Tensor, weight: Tensor, padding: tuple[int, int]) -> bool:
     return filled >= 0.4 and filled * kernel**2 * inputs * outputs / (inputs + outputs) >= BREAK_EVEN
 
 
+def _phases(weight: Tensor) -> Tensor:
+    """A doubling 4×4 transposed kernel, as a 2×2 kernel for each of the four output pixels of an input pixel."""
+    taps = weight.unflatten(3, (2, 2)).unflatten(2, (2, 2)).flip(2, 4)
+    return taps.permute(3, 5, 1, 0, 2, 4).flatten(0, 2)
+
+
+def _interleave(phases: Tensor, bias: Tensor | None) -> Tensor:
+    out = phases.permute(0, 2, 3, 1).unflatten(3, (2, 2, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2)[:, 1:-1, 1:-1]
+    return (out.contiguous() if bias is None else out + bias).permute(0, 3, 1, 2)
+
+
+def _plain(x: Tensor, weight: Tensor) -> bool:
+    return x.ndim == 4 and x.is_cpu and x.dtype == weight.dtype == torch.float32
+
+
 class WinogradMode(TorchFunctionMode):
     """Within it, any module's float32 convolutions on a CPU go this way where it pays."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is F.conv2d and len(args) == 7:  # as modules call it
             x, weight, bias, stride, padding, dilation, _ = args
-            plain = stride == dilation == (1, 1) and isinstance(padding, tuple) and x.ndim == 4
-            if plain and x.is_cpu and x.dtype == weight.dtype == torch.float32 and pays(x, weight, padding):
+            dense = stride == dilation == (1, 1) and isinstance(padding, tuple)
+            if dense and _plain(x, weight) and pays(x, weight, padding):
                 return winograd_conv2d(x, weight, bias, padding)
+        if func is F.conv_transpose2d and len(args) == 8 and _plain(*args[:2]):
+            x, weight, bias, *geometry = args
+            if weight.shape[2:] == (4, 4) and geometry == DOUBLING and pays(x, phases := _phases(weight), (1, 1)):
+                return _interleave(winograd_conv2d(x, phases, None, (1, 1)), bias)
         return func(*args, **(kwargs or {}))

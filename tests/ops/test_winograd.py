@@ -24,17 +24,18 @@ def error(got, want):
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     st.tuples(st.integers(1, 4), st.integers(1, 5), st.integers(5, 20), st.integers(5, 20)),
-    st.integers(3, 5),
+    st.integers(2, 5),
     st.tuples(st.integers(0, 2), st.integers(0, 2)),
     st.booleans(),
 )
 def test_output_and_gradients_match_float64(shape, kernel, padding, in_strips):
     torch.manual_seed(0)
+    padding = tuple(min(each, kernel - 1) for each in padding)
     ours = [torch.randn(size, requires_grad=True) for size in (shape, (3, shape[1], kernel, kernel), (3,))]
     wide = [each.detach().double().requires_grad_() for each in ours]
     with pytest.MonkeyPatch.context() as patch:
         if in_strips:
-            patch.setattr(winograd, "CHUNK", 1), patch.setattr(winograd, "MIN_TILES", 1)
+            patch.setattr(winograd, "CHUNK", 1), patch.setattr(winograd, "PIECE_TILES", 1)
         got, want = winograd.winograd_conv2d(*ours, padding), F.conv2d(*wide, padding=padding)
     grad = torch.randn_like(got)
     pairs = zip(torch.autograd.grad(got, ours, grad), torch.autograd.grad(want, wide, grad.double()), strict=True)
@@ -48,6 +49,11 @@ def test_output_and_gradients_match_float64(shape, kernel, padding, in_strips):
         (nn.Conv2d(4, 6, 3, padding=1, bias=False), True),
         (nn.Conv2d(4, 6, 3, padding=1, padding_mode="reflect", bias=False), True),
         (GConv2d(4, 8, 3, padding=1, bias=False), True),
+        (nn.ConvTranspose2d(4, 6, 4, 2, 1), True),
+        (nn.ConvTranspose2d(4, 6, 4, 2, 1, bias=False), True),
+        (nn.ConvTranspose2d(4, 6, 4, 2, 1, 1), False),
+        (nn.ConvTranspose2d(4, 6, 4, 2, 1, groups=2), False),
+        (nn.ConvTranspose2d(4, 6, 3, 2, 1), False),
         (nn.Conv2d(4, 6, 3, stride=2), False),
         (nn.Conv2d(4, 6, 3, dilation=2), False),
         (nn.Conv2d(4, 6, 3, groups=2), False),
@@ -57,14 +63,13 @@ def test_output_and_gradients_match_float64(shape, kernel, padding, in_strips):
     ],
 )
 def test_the_mode_takes_only_what_it_can_compute(always, monkeypatch, layer, taken):
-    x, spy = torch.randn(2, 4, 12, 12), Mock(wraps=winograd.winograd_conv2d)
+    x, spy = torch.randn(2, 4, 12, 13), Mock(wraps=winograd.winograd_conv2d)
     monkeypatch.setattr(winograd, "winograd_conv2d", spy)
     with winograd.WinogradMode():
         got = layer(x.contiguous(memory_format=torch.channels_last))
     assert spy.called == taken
     assert error(got, layer(x)) < 1e-4
-    got.relu_().sum().backward()
-    assert layer.weight.grad.isfinite().all()
+    assert error(*(torch.autograd.grad(out.tanh_().sum(), layer.weight)[0] for out in (got, layer(x)))) < 1e-4
 
 
 def test_narrow_layers_and_small_maps_stay_direct(monkeypatch):
