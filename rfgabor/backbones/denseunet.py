@@ -1,7 +1,7 @@
 """The DenseUnet for corneal endothelium that the Rotaflip paper replicates (arXiv 2108.02704, section 2.2.2)."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -22,6 +22,38 @@ def _same(plan: ConvPlan, reads: int, width: int, kernel: int) -> nn.Module:
         return plan(reads, width, kernel, padding="same", bias=False)
     # "same" would copy the wide input to pad one side. Cropping the narrow output gives the same result.
     return nn.Sequential(plan(reads, width, kernel, padding=kernel // 2, bias=False), nn.ZeroPad2d((-1, 0, -1, 0)))
+
+
+class _Block(DenseBlock):
+    """A layer's convolution is a sum over the maps that it reads, so many layers' shares make one wide convolution."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        firsts = [layer[0] for layer in self.values()]  # type: ignore[index]
+        convs: list[Any] = [first[0] if isinstance(first, nn.Sequential) else first for first in firsts]
+        if not x.is_cpu or torch.compiler.is_exporting() or any(type(conv) is not nn.Conv2d for conv in convs):
+            return super().forward(x)
+        growth, kernel = convs[0].out_channels, convs[0].kernel_size[0]
+        rests = [list(layer.children())[1:] for layer in self.values()]
+
+        def shares(maps: Tensor, channel: int, layers: range) -> Tensor:
+            """What `maps`, which start at `channel`, add to each of `layers`."""
+            weight = torch.cat([convs[n].weight[:, channel : channel + maps.shape[1]] for n in layers])
+            crop = 1 - kernel % 2
+            return F.conv2d(maps, weight, None, (1, 1), (kernel // 2,) * 2, (1, 1), 1)[:, :, crop:, crop:]
+
+        def grow(sums: Tensor, layers: range) -> list[Tensor]:
+            """The maps of `layers`, given their `sums` over all earlier maps."""
+            if len(layers) == 1:
+                sums = sums.contiguous(memory_format=torch.channels_last)
+                for module in rests[layers[0]]:
+                    sums = module(sums)
+                return [sums]
+            early, late = layers[: len(layers) // 2], layers[len(layers) // 2 :]
+            first, second = sums.split([len(early) * growth, len(late) * growth], 1)
+            maps = grow(first, early)
+            return maps + grow(second + shares(torch.cat(maps, 1), x.shape[1] + early[0] * growth, late), late)
+
+        return torch.cat([x, *grow(shares(x, 0, range(len(self))), range(len(self)))], 1)
 
 
 class DenseUnet(nn.Module):
@@ -45,7 +77,7 @@ class DenseUnet(nn.Module):
         halves = [depth * new // 2 for depth, new in zip(depths, growths, strict=True)]
 
         def block(level: int, width: int) -> tuple[DenseBlock, int]:
-            new, layers = growths[level], DenseBlock()
+            new, layers = growths[level], _Block()
             for number in range(depths[level]):
                 layers[str(number)] = _unit(_same(plans[level], width + number * new, new, kernel_size), new, extra())
             return layers, width + depths[level] * new
