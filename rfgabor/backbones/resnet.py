@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from rfgabor.backbones.pretrained import load_pretrained
 from rfgabor.errors import InputError
 from rfgabor.nn.plan import ConvFactory, ConvPlan, RegularizerFactory, converted_stages, stage_plans
+from rfgabor.ops.norm_relu import norm_relu
 
 
 class Block(nn.Module):
@@ -23,7 +24,7 @@ class Block(nn.Module):
             self.downsample.extend([nn.Conv2d(inputs, width, 1, stride, bias=False), nn.BatchNorm2d(width)])
 
     def forward(self, x: Tensor) -> Tensor:
-        branch = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        branch = self.bn2(self.conv2(norm_relu(self.bn1, self.conv1(x))))
         return (self.regularizer(branch) + self.downsample(x)).relu_()
 
 
@@ -32,6 +33,9 @@ class ResNet18(nn.Module):
 
     `conv` builds the 3×3 convolutions of stages 2 to 4, or of stage 4 if pretrained. `regularizer` ends each residual
     branch. The `imagenet` stem shrinks the image fourfold, `cifar` keeps its size, and `auto` keeps it up to 64 pixels.
+
+    With a `trunk`, only the stem and that many stages are pretrained, and they are frozen. The later stages get `conv`
+    and start fresh at any width, so that no conv type has a head start.
     """
 
     def __init__(
@@ -43,6 +47,7 @@ class ResNet18(nn.Module):
         stem: Literal["auto", "cifar", "imagenet"] = "auto",
         image_size: Sequence[int] | None = None,
         pretrained: bool | str = False,
+        trunk: Literal[0, 1, 2, 3] = 0,
     ) -> None:
         super().__init__()
         if not isinstance(widths, Sequence) or len(widths) != 4 or not all(type(w) is int and w > 0 for w in widths):
@@ -50,8 +55,10 @@ class ResNet18(nn.Module):
         if stem not in ("auto", "cifar", "imagenet"):
             raise InputError(f"backbone.stem={stem}: choose auto, cifar or imagenet.")
         regularizer = regularizer or nn.Identity
-        plans = stage_plans(conv, 4, [4] if pretrained else [2, 3, 4])
+        plans = stage_plans(conv, 4, [4] if pretrained and not trunk else list(range(max(trunk, 1) + 1, 5)))
         self.stages = converted_stages(plans)
+        if any(stage <= trunk for stage in self.stages):
+            raise InputError(f"backbone.trunk={trunk} freezes a stage that conv.stages converts. Change either.")
 
         small = stem == "cifar" or (stem == "auto" and image_size is not None and max(image_size) <= 64)
         inputs, kernel = widths[0], 3 if small else 7
@@ -67,10 +74,11 @@ class ResNet18(nn.Module):
             self.add_module(f"layer{stage}", blocks)
             inputs = width
         self.out_channels = inputs
-        load_pretrained(self, pretrained, "timm/resnet18.a1_in1k")
+        frozen = nn.ModuleDict(dict(list(self.named_children())[: 3 + trunk if trunk else 0])).requires_grad_(False)
+        load_pretrained(frozen or self, pretrained, "timm/resnet18.a1_in1k")
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.maxpool(self.bn1(self.conv1(x)).relu_())
+        x = self.maxpool(norm_relu(self.bn1, self.conv1(x)))
         for stage in range(1, 5):
             x = getattr(self, f"layer{stage}")(x)
         return x

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rfgabor.errors import InputError
 from rfgabor.nn.plan import ConvFactory, RegularizerFactory, stage_plans
 from rfgabor.nn.regularizer import inside_and_after
+from rfgabor.ops.norm_relu import Chain
 
 
 def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
@@ -46,7 +47,7 @@ class UNet(nn.Module):
             # An even kernel cannot keep the size. Growing by one, then shrinking by one, is centred and copies nothing.
             paddings = (kernel_size // 2, (kernel_size - 1) // 2) if plan.layer is nn.Conv2d else ("same", "same")
             first, second = (
-                nn.Sequential(
+                Chain(
                     plan(inputs, width, kernel_size, padding=padding, bias=not norm),
                     nn.BatchNorm2d(width) if norm else nn.Identity(),
                     nn.ReLU(inplace=True),

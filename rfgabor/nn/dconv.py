@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from rfgabor.errors import InputError
 from rfgabor.nn.special import Size, SpecialConv2d
 from rfgabor.ops.deform import deform_conv2d
+from rfgabor.ops.offsets import damp
 
 
 class DeformingConv2d(SpecialConv2d):
@@ -39,13 +40,8 @@ class DeformingConv2d(SpecialConv2d):
         planes = kernel.shape[0]
         if input.is_cuda:  # tensor cores take channels in eights; cuDNN would pad the maps instead
             kernel = F.pad(kernel, (0, 0, 0, 0, 0, 0, 0, -planes % 8))
-        raw = F.conv2d(input, kernel, None, self.stride, padding, self.dilation)[:, :planes]
-        raw = raw.to(torch.promote_types(raw.dtype, torch.float32))
-        gain, bound = self.offset_gain, self.offset_bound
-        offsets = raw * gain if bound is None else torch.tanh(raw * (gain / bound)) * bound
-        if self.training:
-            self.mean_offset.copy_(offsets.detach().abs().mean())
-        return offsets
+        raw = F.conv2d(input, kernel, None, self.stride, padding, self.dilation)
+        return damp(raw, planes, self.offset_gain, self.offset_bound, self.mean_offset if self.training else None)
 
 
 class DConv2d(DeformingConv2d):

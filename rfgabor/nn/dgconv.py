@@ -11,6 +11,7 @@ from rfgabor.nn.gconv import OrientedConv2d
 from rfgabor.nn.special import Size, check_count
 from rfgabor.ops.deform import modulated_deform_conv2d
 from rfgabor.ops.gabor import gabor_stage
+from rfgabor.ops.norm_relu import norm_relu
 
 
 class DGConv2d(OrientedConv2d, DeformingConv2d):
@@ -73,7 +74,7 @@ class DGConv2d(OrientedConv2d, DeformingConv2d):
         offsets = self._offsets(input, padding)
         maps = modulated_deform_conv2d(input, offsets, self._learned(), masks, self.stride, padding, self.dilation)
         if self.norm is not None:
-            maps = self.norm(maps).relu_()
+            maps = norm_relu(self.norm, maps)
         out = self._keep(gabor_stage(maps, self.bank[:, None] * self.masks), 1)
         return out if self.bias is None else out + self.bias.to(out.dtype)[:, None, None]
 

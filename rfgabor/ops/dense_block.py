@@ -13,11 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rfgabor.ops.kernels import use_kernel
+from rfgabor.ops.kernels import TOLERANCES, require_close, use_kernel
+from rfgabor.ops.norm_relu import hooked, learning_norm
 
 BOTTLENECK = {"norm1": nn.BatchNorm2d, "relu1": nn.ReLU, "conv1": nn.Conv2d, "norm2": nn.BatchNorm2d, "relu2": nn.ReLU}
-# Relative errors that the self-test allows. Rounding flips a few ReLUs, and gradients move by the root of their share.
-TOLERANCES = {torch.float32: 0.1, torch.float16: 0.1, torch.bfloat16: 0.25}
 
 
 def dense_layer(
@@ -59,9 +58,8 @@ def fusable(layer: Any) -> bool:
         type(layer) is nn.Sequential
         and (conv.kernel_size, conv.stride, conv.padding, conv.groups, conv.bias) == ((1, 1), (1, 1), (0, 0), 1, None)
         and [norm.num_features for norm in norms] == [conv.in_channels, conv.out_channels]
-        and all(norm.training and norm.track_running_stats for norm in norms)
-        and all(norm.bias is not None and norm.momentum is not None for norm in norms)
-        and not any(each._forward_pre_hooks or each._forward_hooks or each._backward_hooks for each in skipped)
+        and all(map(learning_norm, norms))
+        and not any(map(hooked, skipped))
     )
 
 
@@ -97,14 +95,11 @@ def _self_test(dtype: torch.dtype) -> Callable[[torch.device], None]:
 
         def results(out: Tensor, x: Tensor, layers: nn.Module) -> list[Tensor]:
             grads = torch.autograd.grad(out, [x, *layers.parameters()], grad.to(out))
-            return [each.detach().to("cpu", torch.float64) for each in (out, *grads, *layers.buffers())]
+            return [out, *grads, *layers.buffers()]
 
         moved, x = x.to(device, dtype, copy=True).requires_grad_(), x.double().requires_grad_()
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
             out = fused(moved, ours, dtype)
-        wanted = results(dense_block(x, plain.double()), x, plain)
-        for got, want in zip(results(out, moved, ours), wanted, strict=True):
-            if not (got - want).norm() <= TOLERANCES[dtype] * want.norm():
-                raise AssertionError(f"In {dtype}, a result is off by {(got - want).norm() / want.norm():.0%}.")
+        require_close(results(out, moved, ours), results(dense_block(x, plain.double()), x, plain), dtype)
 
     return self_test

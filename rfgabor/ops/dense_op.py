@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from rfgabor.ops import dense_triton as kernels
+from rfgabor.ops import norm_triton as norms
+from rfgabor.ops.norm_relu import matrix
 
 ALIGN = 4  # elements: Triton compiles anew for a pointer that is off a 16-byte boundary
 
@@ -41,10 +43,6 @@ def _zeros(shapes: Sequence[Sequence[int]], dtype: torch.dtype, device: torch.de
     return [part[:size].view(shape) for part, size, shape in zip(parts, sizes, shapes, strict=True)]
 
 
-def _matrix(maps: Tensor) -> Tensor:
-    return maps.permute(0, 2, 3, 1).contiguous().flatten(0, 2)
-
-
 class _Features:
     """What one pass through one block shares."""
 
@@ -59,8 +57,8 @@ class _Features:
         shapes = [(width, 2), *((layer.conv1.out_channels, 2) for layer in layers)]
         self.sums, *self.neck_sums = _zeros(shapes, torch.float64, x.device)
 
-    def maps(self, matrix: Tensor) -> Tensor:
-        return matrix.view(*self.pixels, -1).permute(0, 3, 1, 2)
+    def maps(self, rows: Tensor) -> Tensor:
+        return rows.view(*self.pixels, -1).permute(0, 3, 1, 2)
 
     def start_backward(self, grad: Tensor) -> None:
         self.dx = torch.empty_like(self.x)
@@ -76,7 +74,7 @@ class _Append(torch.autograd.Function):
     def forward(ctx: Any, new: Tensor, order: Tensor | None, features: _Features) -> Tensor:
         ctx.features, ctx.columns = features, slice(features.filled, features.filled + new.shape[1])
         features.filled += new.shape[1]
-        kernels.append(_matrix(new), features.x[:, ctx.columns], features.sums[ctx.columns])
+        norms.collect(matrix(new), features.sums[ctx.columns], features.x[:, ctx.columns])
         return new.new_empty(0)
 
     @staticmethod
@@ -98,9 +96,9 @@ class _Bottleneck(torch.autograd.Function):
         if weight.shape[1] != f.filled:
             raise ValueError(f"A dense layer takes {weight.shape[1]} channels, and was given {f.filled}.")
         h, out = (f.x.new_empty(rows, len(weight), dtype=f.dtype) for _ in range(2))
-        first = kernels.normalize(norm1, f.sums[: f.filled], rows, None, None)
-        kernels.project(f.x[:, : f.filled], first, _matrix(weight), h, sums)
-        ctx.save_for_backward(weight, h, first, kernels.normalize(norm2, sums, rows, h, out))
+        first = norms.normalize(norm1, f.sums[: f.filled], rows, None, None)
+        kernels.project(f.x[:, : f.filled], first, matrix(weight), h, sums)
+        ctx.save_for_backward(weight, h, first, norms.normalize(norm2, sums, rows, h, out))
         ctx.features, ctx.number = f, number
         return f.maps(out)
 
@@ -110,9 +108,9 @@ class _Bottleneck(torch.autograd.Function):
         f, (weight, h, first, second) = ctx.features, ctx.saved_tensors
         # Popped, since autograd copies a gradient that has another owner.
         dgamma1, dbeta1, dw, dgamma2, dbeta2 = f.grads.pop(ctx.number)
-        dh = kernels.normalize_backward(h, _matrix(grad), second, dgamma2, dbeta2)
+        dh = norms.normalize_backward(h, matrix(grad), second, dgamma2, dbeta2)
         x = f.x[:, : weight.shape[1]]
-        kernels.project_backward(x, f.dx, f.owed, first, dgamma1, dbeta1, _matrix(weight), dw, dh)
+        kernels.project_backward(x, f.dx, f.owed, first, dgamma1, dbeta1, matrix(weight), dw, dh)
         dw = dw.as_strided(weight.shape, weight.stride())  # DDP compares even the strides of the two 1s
         return None, None, None, None, None, dgamma1, dbeta1, dw, dgamma2, dbeta2
 

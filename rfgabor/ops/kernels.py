@@ -1,12 +1,42 @@
-"""The gate in front of every Triton kernel."""
+"""The gates in front of the Triton kernels and the fused layers."""
 
 import functools
 import importlib.util
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
+from torch import Tensor
+
+# Relative errors that a self-test allows. Rounding flips a few ReLUs, and gradients move by the root of their share.
+TOLERANCES = {torch.float32: 0.1, torch.float16: 0.1, torch.bfloat16: 0.25}
+
+_fusing = ContextVar("fusing", default=False)
+
+
+@contextmanager
+def fusing() -> Iterator[None]:
+    """Within it, layers join small operators as `torch.compile` would, without its minutes of compiling."""
+    token = _fusing.set(True)
+    try:
+        yield
+    finally:
+        _fusing.reset(token)
+
+
+def is_fusing() -> bool:
+    """Their sums are atomic, in an order that varies."""
+    return not torch.compiler.is_compiling() and _fusing.get() and not torch.are_deterministic_algorithms_enabled()
+
+
+def require_close(got: Iterable[Tensor], wanted: Iterable[Tensor], dtype: torch.dtype) -> None:
+    for ours, exact in zip(got, wanted, strict=True):
+        exact = exact.detach().double()
+        if not (error := (ours.detach().to(exact) - exact).norm() / exact.norm()) <= TOLERANCES[dtype]:
+            raise AssertionError(f"In {dtype}, a result is off by {error:.0%}.")
 
 
 def use_kernel(self_test: Callable[[torch.device], None], device: torch.device) -> bool:

@@ -68,6 +68,7 @@ def evaluate(run: Path, asked: Settings, keys: Collection[str], output: Path | N
     if fabric.is_global_zero:
         log.info("Scoring %d samples", len(dataset.rows("test")))
     task.to(fabric.device).use_channels_last()
+    task.winograd = fabric.device.type == "cpu"
     scorer = Scorer(task, task.batches(Feed(dataset, fabric.device, resident=False)), settings.data.batch_size, True)
     results = score_model(scorer, settings.task, ["test"], content.get("thresholds"))
     if not fabric.is_global_zero:

@@ -13,6 +13,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEn
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
+from rfgabor.backbones.densenet import fuse
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.feed import Feed
 from rfgabor.runs.epochs import Epochs
@@ -30,7 +31,9 @@ def fit(epochs: Epochs, dataset: Dataset) -> None:
     feed = Feed(dataset, trainer.strategy.root_device, settings.data.resident)
     if hardware.fast:
         task.use_channels_last()
-    task.winograd = hardware.winograd
+    task.winograd, task.fused = hardware.winograd, hardware.fused
+    if hardware.fused:
+        fuse(task)
     epochs.attach(task.batches(feed))
     place = "resident" if feed.resident else "read from disk"
     log.info("Device: %s; %.2f GB of pixels, %s", hardware, feed.nbytes / 1e9, place)

@@ -49,10 +49,10 @@ class Hardware:
         return torch.autocast(self.kind, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False)
 
     def __str__(self) -> str:
-        name = torch.cuda.get_device_name() if self.kind == "cuda" else f"CPU, {torch.get_num_threads()} threads"
+        threads = torch.get_num_threads()
+        name = torch.cuda.get_device_name() if self.kind == "cuda" else f"CPU, {threads} thread{'s' * (threads > 1)}"
         extras = {"channels-last, flat optimizer": self.fast, "CUDA graph": self.graph, "compiled": self.compile}
-        extras["fused dense blocks"] = self.fused
-        extras["Winograd"] = self.winograd
+        extras |= {"fused layers": self.fused, "Winograd": self.winograd}
         return ", ".join([name, str(self.dtype).removeprefix("torch."), *(text for text, on in extras.items() if on)])
 
 

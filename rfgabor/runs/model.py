@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from rfgabor.backbones.densenet import fuse
 from rfgabor.data.augment import Augment, to_float
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.feed import as_tensor
@@ -113,8 +112,6 @@ def new_task(
     task = build(settings, spec, weights)
     task.check(dataset)
     _check_settings(settings, dataset, task)
-    if settings.trainer.fused and not fuse(task):
-        raise InputError(f"trainer.fused=true finds no DenseNet block in backbone={settings.backbone.name}. Unset it.")
     if weights is None:
         mean, std = _statistics(settings, dataset)
         task.mean.copy_(mean.view_as(task.mean))
@@ -134,12 +131,17 @@ def restore(content: Mapping[str, Any], source: Path, trust: bool = False) -> tu
 
 def _check_settings(settings: Settings, dataset: Dataset, task: Task) -> None:
     data, monitor, size = settings.data, settings.trainer.monitor, dataset.preprocess.size
+    backbone = settings.backbone.options
     single_label = dataset.labels is not None and dataset.labels.ndim == 1
     waits = settings.trainer.patience or settings.optimizer.schedule == "plateau"
     for wrong, message in (
         (
             monitor and monitor not in task.monitors,
             f"trainer.monitor={monitor}: choose one of {', '.join(task.monitors)}",
+        ),
+        (
+            backbone.get("trunk") and not backbone.get("pretrained"),
+            "backbone.trunk would freeze random weights: set backbone.pretrained",
         ),
         (data.balanced and not single_label, "data.balanced=true needs one class an image: set it to false"),
         (data.batch_size % settings.trainer.processes, "data.batch_size must be a multiple of the number of devices"),

@@ -51,9 +51,11 @@ def predict(settings: PredictSettings) -> None:
     source, output = Path(settings.input).expanduser(), Path(settings.output).expanduser()
     root, names = _inputs(source, output)
     kind = device_kind(settings.accelerator)
+    model = Trained(settings.runs, settings.trust).to(kind)
     if kind == "cpu":
         reuse_memory()
-    model = Trained(settings.runs, settings.trust).to(kind)
+        for task in model.tasks:
+            task.winograd = True
     size = model.spec.preprocess.size
     batch_size = settings.batch_size or max(BATCH_PIXELS[kind] // math.prod(size), 1) if size else 1
     predictor, failures, rows = Predictor(model, root, output, settings, batch_size), [], 0

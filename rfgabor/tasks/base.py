@@ -17,6 +17,7 @@ from rfgabor.data.batches import ImageBatches
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.feed import Batch, Feed
 from rfgabor.errors import InputError
+from rfgabor.ops.kernels import fusing
 from rfgabor.ops.winograd import WinogradMode
 
 Outputs = Mapping[str, NDArray[Any]]  # what `predict_step` gave, joined over the batches
@@ -34,7 +35,7 @@ class Task(pl.LightningModule, ABC):
         self.backbone, self.classes, self.multilabel = backbone, classes, multilabel
         self.width: int = backbone.out_channels  # type: ignore[assignment]
         self.augment, self.summary = Augment(), ""
-        self.memory_format, self.winograd = torch.contiguous_format, False
+        self.memory_format, self.winograd, self.fused = torch.contiguous_format, False, False
         self.make_optimizer: Callable[[nn.Module], torch.optim.Optimizer] = lambda task: torch.optim.AdamW(
             task.parameters()
         )
@@ -44,7 +45,8 @@ class Task(pl.LightningModule, ABC):
     def forward(self, images: Tensor) -> Tensor:
         # Scoring passes a compiled backbone by: each of its shapes and precisions would compile again, for minutes.
         backbone = self.backbone if self.training else self.backbone.forward
-        features = backbone(((images - self.mean) / self.std).contiguous(memory_format=self.memory_format))
+        with WinogradMode() if self.winograd else nullcontext(), fusing() if self.fused else nullcontext():
+            features = backbone(((images - self.mean) / self.std).contiguous(memory_format=self.memory_format))
         with torch.autocast(images.device.type, enabled=False):  # bf16 logits would tie
             return self.read(features.to(self.mean.dtype), images)
 
@@ -52,8 +54,7 @@ class Task(pl.LightningModule, ABC):
         """`loss` and `accuracy`, with static shapes and no wait for the device, so that a CUDA graph can hold it."""
         masks = batch["target"] if batch["target"].ndim == 3 else None
         images, masks = self.augment(to_float(batch["image"]), batch["draws"], masks)
-        with WinogradMode() if self.winograd else nullcontext():
-            logits = self(images)
+        logits = self(images)
         loss, accuracy = self.loss(logits, batch if masks is None else batch | {"target": masks})
         return {"loss": loss, "accuracy": accuracy.detach()}
 

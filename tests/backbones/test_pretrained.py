@@ -81,3 +81,24 @@ def test_a_download_is_checked_and_cached(tmp_path, monkeypatch):
         load_pretrained(model, True, f"{address}/{name}")
         server.shutdown()
     torch.testing.assert_close(model.state_dict(), source.state_dict())
+
+
+def test_a_trunk_alone_is_loaded_and_frozen_so_the_rest_may_have_any_width(file):
+    model, stored = small(3, ConvPlan(DGConv2d, None, "matched", 4), pretrained=file, trunk=2), torch.load(file)
+    assert model.stages == [3, 4] and model.out_channels == 32
+    for name, parameter in model.named_parameters():
+        late = name.startswith(("layer3", "layer4"))
+        assert parameter.requires_grad == late and (late or torch.equal(parameter, stored[name]))
+    with pytest.raises(InputError, match="freezes a stage"):
+        small(3, ConvPlan(DGConv2d, [2, 3]), pretrained=file, trunk=2)
+
+
+def test_a_trunk_stays_as_it_was_through_training_and_resuming(train, tiny, tmp_path, file):
+    base = [each for each in tiny if not each.startswith("backbone.")]
+    base += ["backbone=resnet18", "backbone.widths=[4,8,8,4]", "backbone.trunk=3"]
+    with pytest.raises(InputError, match="would freeze random weights"):
+        train(tmp_path / "run", base=base)
+    run = train(tmp_path / "run", f"backbone.pretrained={file}", "trainer.max_epochs=1", base=base)
+    train(None, f"backbone.pretrained={file}", f"resume={run.path}", base=base)
+    key = "layer3.1.conv2.weight"
+    assert torch.equal(torch.load(run.last)["state_dict"][f"backbone.{key}"], torch.load(file)[key])

@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 import warnings
 
 import pytest
@@ -11,6 +8,7 @@ from torchvision.ops import deform_conv2d as reference
 
 from rfgabor.errors import InputError
 from rfgabor.ops import deform, deform_conv2d, deform_op, deform_portable
+from tests.ops.sm90 import compiled
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SHAPES = {
@@ -212,27 +210,9 @@ def test_the_kernels_pass_their_self_test():
 
 
 COMPILE = """
-import torch, triton
-from triton.backends.compiler import GPUTarget
-from triton.compiler import make_backend
-from triton.runtime.jit import create_function_from_signature
 from rfgabor.ops import deform_triton as module
 
-target = GPUTarget("cuda", 90, 32)
-backend = make_backend(target)
-
-class Compiler:  # binds and specializes the arguments as a launch does
-    def __init__(self, kernel):
-        self.kernel = kernel
-    def __getitem__(self, grid):
-        return self
-    def __call__(self, *args, **constants):
-        bind = create_function_from_signature(self.kernel.signature, self.kernel.params, backend)
-        _, signature, constexprs, attrs = self.kernel._pack_args(backend, constants, *bind(*args, **constants))
-        source = triton.compiler.ASTSource(self.kernel, signature, constexprs, attrs)
-        print(len(triton.compile(source, target).asm["cubin"]))
-
-module.sample_forward, module.sample_backward = Compiler(module.sample_forward), Compiler(module.sample_backward)
+stand_in(module, "sample_forward", "sample_backward")
 for size, mask, mix, maps, limit in ((1, torch.zeros(2, 9, 1, 1), None, 1, 0), (8, None, torch.zeros(4, 9), 9, 2**30)):
     module.INT32_LIMIT, axis = limit, module.Axis(size, 3, 1, 1, 1, size)
     sampler = module.TritonSampler(torch.zeros(2, 18, size, size), mask, mix, axis, axis)
@@ -242,11 +222,7 @@ for size, mask, mix, maps, limit in ((1, torch.zeros(2, 9, 1, 1), None, 1, 0), (
 
 
 def test_the_kernels_compile_for_sm_90():
-    pytest.importorskip("triton")
-    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    done = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert [int(size) > 0 for size in done.stdout.split()] == [True] * 4
+    assert compiled(COMPILE) == {"sample_forward", "sample_backward"}
 
 
 @pytest.mark.gpu

@@ -1,10 +1,6 @@
 """The fused dense block against its modules: on a GPU if there is one, else in Triton's interpreter."""
 
 import copy
-import json
-import os
-import subprocess
-import sys
 from functools import partial
 
 import pytest
@@ -20,6 +16,7 @@ from rfgabor.nn.plan import ConvPlan
 from rfgabor.nn.regularizer import regularizer
 from rfgabor.ops import dense_block, kernels
 from rfgabor.runs.graph import CudaGraph
+from tests.ops.sm90 import compiled
 
 dense_op = pytest.importorskip("rfgabor.ops.dense_op")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -232,48 +229,21 @@ def test_only_bottleneck_blocks_are_fused():
     [
         ("trainer.accelerator=cpu", "needs a GPU"),
         ("trainer.accelerator=cuda trainer.deterministic=true", "trainer.deterministic"),
-        ("trainer.accelerator=cuda backbone=resnet18_narrow", "backbone=resnet18"),
     ],
 )
-def test_the_key_is_refused_where_it_would_do_nothing(train, tiny, tmp_path, monkeypatch, line, message):
+def test_the_key_is_refused_where_it_would_do_nothing(train, tmp_path, monkeypatch, line, message):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    base = [each for each in tiny if not each.startswith("backbone.")]
     with pytest.raises(InputError, match=f"trainer.fused=true .*{message}"):
-        train(tmp_path / "run", "trainer.fused=true", *line.split(), base=base)
+        train(tmp_path / "run", "trainer.fused=true", *line.split())
     assert not (tmp_path / "run/run.json").exists()
 
 
 COMPILE = """
-import json, re, subprocess, tempfile, torch, triton
-from triton.backends.compiler import GPUTarget
-from triton.compiler import make_backend
-from triton.runtime.jit import create_function_from_signature
-from rfgabor.ops import dense_op, dense_triton as module
+from rfgabor.ops import dense_op, dense_triton, norm_triton
 from rfgabor.ops.dense_block import dense_layer
 
-target = GPUTarget("cuda", 90, 32)
-backend, cuobjdump, seen = make_backend(target), triton.knobs.nvidia.cuobjdump.path, set()
-
-class Compiler:  # binds and specializes the arguments as a launch does
-    def __init__(self, kernel):
-        self.kernel = kernel
-    def __getitem__(self, grid):
-        return self
-    def __call__(self, *args, **constants):
-        bind = create_function_from_signature(self.kernel.signature, self.kernel.params, backend)
-        options, *rest = self.kernel._pack_args(backend, constants, *bind(*args, **constants))
-        built = triton.compile(triton.compiler.ASTSource(self.kernel, *rest), target, options.__dict__)
-        if built.hash not in seen:
-            seen.add(built.hash)
-            with tempfile.NamedTemporaryFile(buffering=0) as file:
-                file.write(built.asm["cubin"])
-                usage = subprocess.check_output([cuobjdump, "-res-usage", file.name], text=True)
-            registers, stack = map(int, re.search(r"REG:(\\d+) STACK:(\\d+)", usage).groups())
-            print(json.dumps([built.name, registers, stack, built.metadata.shared]))
-
-for name in ("_append", "_normalize", "_project"):
-    for each in (name, name + "_backward"):
-        setattr(module, each, Compiler(getattr(module, each)))
+stand_in(norm_triton, "_collect", "_normalize", "_normalize_backward")
+stand_in(dense_triton, "_append_backward", "_project", "_project_backward")
 for reads, side in ((64, 24), (128, 12), (256, 6), (512, 3)):  # DenseNet-121 on PCam; later layers add no kernel
     layer = dense_layer(reads, 128, lambda: torch.nn.Conv2d(128, 32, 1), torch.nn.Identity).to("meta")
     layer.conv2.to(torch.bfloat16)
@@ -284,13 +254,7 @@ for reads, side in ((64, 24), (128, 12), (256, 6), (512, 3)):  # DenseNet-121 on
 
 
 def test_densenet_121_compiles_for_sm_90_without_spills():
-    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    done = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    built = [json.loads(line) for line in done.stdout.splitlines()]
-    assert len({name for name, *_ in built}) == 6
-    for name, _, spilled, shared in built:
-        assert not spilled and shared <= 227 * 1024, name
+    assert len(compiled(COMPILE)) == 6
 
 
 @pytest.mark.gpu
@@ -335,7 +299,7 @@ def test_a_fused_run_ends_where_a_plain_one_does(train, tmp_path, same_weights, 
     common = line, "trainer.accelerator=cuda", "optimizer=sgd"
     ours = train(tmp_path / "fused", *common, "trainer.fused=true")
     same_weights(ours.last, train(tmp_path / "plain", *common, "trainer.compile=false").last, atol=5e-3, rtol=2e-2)
-    assert "fused dense blocks" in ours.record()["hardware"]
+    assert "fused layers" in ours.record()["hardware"]
 
 
 @pytest.mark.gpu
