@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from rfgabor.errors import InputError
 from rfgabor.metrics.classification import defined_mean
-from rfgabor.reports.folders import Record, Run, Sweep
+from rfgabor.reports.folders import Record, Run, Sweep, read_sweep
 from rfgabor.reports.paired import Comparer, Result
 from rfgabor.reports.predictions import Predictions, pool
 from rfgabor.reports.settings import Setting, group_runs
@@ -86,6 +86,16 @@ def make_studies(sweep: Sweep, metric: str | None) -> list[Study]:
             _compare(study)
             studies.append(study)
     return studies
+
+
+def best_setting(folder: Path) -> Setting:
+    """The one that the report of this sweep picks, or its only one."""
+    runs = read_sweep(folder).finished
+    if len({run.record.data for run in runs}) == 1:
+        study = Study("", _usual_metric(runs), group_runs(runs)[0])
+        if best := study.settings[0] if len(study.settings) == 1 else _best_on_validation(study):
+            return best
+    raise InputError(f"The runs in {folder} cannot be ranked on one validation score. Name runs, as run=[a,b].")
 
 
 def _usual_metric(runs: Sequence[Run]) -> str:

@@ -1,10 +1,8 @@
 """A trained model, or several as an ensemble, opened from run folders alone."""
 
-import json
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -120,24 +118,11 @@ def members(path: Path) -> list[Path]:
         if not RunFolder(path).finished:
             log.warning("%s has not finished: this is its best epoch so far", path)
         return [RunFolder(path).best]
-    settings: dict[str, list[RunFolder]] = {}
-    for run in [RunFolder(file.parent) for file in sorted(path.glob("*/metrics.json"))]:
-        if record := run.record():
-            own = {key: value for key, value in record["settings"].items() if key not in ("seed", "data.fold")}
-            settings.setdefault(json.dumps([own, record["data"]], sort_keys=True), []).append(run)
-    if not settings:
+    if not any(path.glob("*/metrics.json")):
         raise InputError(f"run={path} is not a run, nor a sweep with a finished run. Give the folder that train named.")
-    groups = list(settings.values())
-    if len(groups) > 1:
-        bases = {(record["data"], record["monitor"]) for group in groups if (record := group[0].record())}
-        if len(bases) > 1 or (monitor := bases.pop()[1]) is None:
-            raise InputError(
-                f"The settings in {path} cannot be ranked on one validation score. Name runs, as run=[a,b]."
-            )
-        sign = -1 if monitor.endswith("loss") else 1
-        groups.sort(key=lambda runs: -sign * fmean(json.loads(run.metrics.read_bytes())[monitor] or 0 for run in runs))
-        best, *others = (json.loads(key)[0] for key in sorted(settings, key=lambda key: groups.index(settings[key])))
-        chosen = [f"{key}={value}" for key, value in best.items() if any(other.get(key) != value for other in others)]
-        log.info("Best on %s: %s", monitor, " ".join(each for each in chosen if "_target_" not in each))
-    log.info("Using %d run(s) of %s: %s", len(groups[0]), path, ", ".join(run.path.name for run in groups[0]))
-    return [run.best for run in groups[0]]
+    from rfgabor.reports.study import best_setting
+
+    setting = best_setting(path)
+    runs = [run.folder for run in setting.runs.values()]
+    log.info("Using %d run(s) of %s (%s): %s", len(runs), path, setting.label, ", ".join(run.name for run in runs))
+    return [RunFolder(run).best for run in runs]

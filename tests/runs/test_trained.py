@@ -16,6 +16,7 @@ from rfgabor.runs import checkpoint
 from rfgabor.runs.evaluation import evaluate
 from rfgabor.runs.onnx import export
 from rfgabor.runs.prediction import predict
+from rfgabor.runs.trained import members
 from rfgabor.settings import PredictSettings
 
 SMALL = ["trainer.max_epochs=1", "logger=none", "trainer.accelerator=cpu", "data.batch_size=4"]
@@ -78,6 +79,19 @@ def test_training_predict_and_the_api_agree_and_names_stay_text(sweep, images, t
 def test_a_sweep_is_the_mean_of_its_folds(sweep, images):
     each = [rfgabor.load(path).predict(images / "dog/1.png") for path in (sweep, sweep / "0", sweep / "1")]
     np.testing.assert_allclose(each[0], (each[1] + each[2]) / 2)
+
+
+def test_a_sweep_stands_for_the_setting_that_its_report_picks(sweep, tmp_path):
+    """The rival has the higher mean only because it lacks the hard fold."""
+    scores = {("own", 0): 0.9, ("own", 1): 0.9, ("own", 2): 0.5, ("rival", 0): 0.8, ("rival", 1): 0.8}
+    for (name, fold), score in scores.items():
+        run = shutil.copytree(sweep / "0", tmp_path / f"{name}{fold}")
+        record, metrics = (json.loads((run / file).read_text()) for file in ("run.json", "metrics.json"))
+        record["settings"] |= {"data.fold": fold, "optimizer.name": name}
+        record["axes"]["fold"] = fold
+        (run / "run.json").write_text(json.dumps(record))
+        (run / "metrics.json").write_text(json.dumps(metrics | {"val/auroc": score}))
+    assert [path.parent.name for path in members(tmp_path)] == ["own0", "own1", "own2"]
 
 
 def test_one_picture_gives_one_prediction_and_a_bad_file_costs_only_itself(sweep, tmp_path):
