@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.rows import show
 
-NAMES = ("training", "stock", "rotaflip", "deform", "breadth", "predict", "sweep", "report", "memory")
+NAMES = ("training", "stock", "rotaflip", "deform", "launches", "breadth", "predict", "sweep", "report", "memory")
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -13,8 +13,6 @@ NETWORKS = {
     "ResNet-18, DConv, both regularizers, 32×32": f"{SMALL} conv=dconv regularizer=both",
     "AlexNet, attention pooling, 224×224": "data=synthetic_mil data.samples=80 data.side=224 data.batch_size=16 "
     "backbone=alexnet task.pooling=attention",
-    "DenseUnet, 96×96": "data=synthetic_segmentation data.samples=10 data.side=96 task.crop=96 data.batch_size=4 "
-    "backbone=denseunet",
 }
 LOOP = """
 import pathlib, numpy
@@ -28,7 +26,7 @@ def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         for job, line in NETWORKS.items():
-            costs = (1e3 / last_epoch(scratch, *line.split(), f"trainer={path}") for path in ("fast", "plain"))
+            costs = (last_epoch(scratch, *line.split(), f"trainer={path}")[0] for path in ("fast", "plain"))
             yield Row(job, *costs, "ms an image", "ours, `trainer=plain`")
 
         for label in (0, 1):

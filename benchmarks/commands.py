@@ -38,12 +38,18 @@ def run(scratch: Path, *arguments: object) -> Cost:
     return Cost(time.perf_counter() - start, int(peak) / (1e6 if sys.platform == "darwin" else 1e3), output)
 
 
-def last_epoch(scratch: Path, *overrides: str) -> float:
-    """The images a second in the second epoch of a run."""
+def train(scratch: Path, folder: Path, *overrides: str) -> Cost:
+    """Two epochs. A kernel that fails its self-test is an error, so that it is not timed as if it ran."""
+    line = *overrides, "trainer.max_epochs=2", "logger=none", f"hydra.run.dir={folder}"
+    return run(scratch, "-W", "error:rfgabor.ops", "-m", "rfgabor.train", *line)
+
+
+def last_epoch(scratch: Path, *overrides: str) -> tuple[float, float]:
+    """The milliseconds an image in the second epoch of a run, and the run's peak megabytes."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    run(scratch, "-m", "rfgabor.train", *overrides, "trainer.max_epochs=2", "logger=none", f"hydra.run.dir={folder}")
+    cost = train(scratch, folder, *overrides)
     with (folder / "history.csv").open() as file:
-        return float(list(csv.DictReader(file))[-1]["images_per_second"])
+        return 1e3 / float(list(csv.DictReader(file))[-1]["images_per_second"]), cost.megabytes
 
 
 def write_pcam(root: Path, train: int, held_out: int) -> None:

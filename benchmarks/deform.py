@@ -16,6 +16,7 @@ from benchmarks.rows import Row, seconds
 from rfgabor.backbones.resnet import ResNet18
 from rfgabor.nn import DConv2d, DGConv2d
 from rfgabor.nn.plan import ConvPlan
+from rfgabor.ops.kernels import fusing
 
 CUDA = torch.cuda.is_available()
 DEVICE = "cuda" if CUDA else "cpu"
@@ -134,6 +135,12 @@ def measure() -> Iterator[Row]:
     backbone = ResNet18(3, ConvPlan(DGConv2d, None, "stages", 4), widths=(16, 32, 64, 128), stem="cifar")
     x = torch.randn(128 if CUDA else 16, 3, 32, 32, device=DEVICE)
     model, peer = pair(nn.Sequential(backbone, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)), x)
-    steps = captured(training_step(model, x, ours=True)), training_step(peer, x, ours=False)
+    step = training_step(model, x, ours=True)  # a graph does not keep its inputs alive; this does
+    steps = captured(step), training_step(peer, x, ours=False)
     job = f"DGFN ResNet-18 training step, {len(x)}×32×32"
-    yield Row(job, milliseconds(steps[0]), milliseconds(steps[1]), "ms", "torchvision")
+    theirs = milliseconds(steps[1])
+    yield Row(job, milliseconds(steps[0]), theirs, "ms", "torchvision")
+    if CUDA:
+        with fusing():
+            fused = captured(step)
+        yield Row(f"{job}, fused", milliseconds(fused), theirs, "ms", "torchvision")

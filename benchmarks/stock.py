@@ -18,21 +18,20 @@ from unittest.mock import patch
 
 import torch
 
-from benchmarks.commands import run, write_pcam
+from benchmarks.commands import train, write_pcam
 from benchmarks.rows import Row
 
 GPU = torch.cuda.is_available()
-# A run this short is not compiled unless it asks.
-OURS = {
-    "": [],
-    ", fused": ["trainer.fused=true"],
-    ", fused and compiled": ["trainer.fused=true", "trainer.compile=true"],
-}
+FULL_STEPS = 2048  # in an epoch of all PCam
+# Forward passes for each training image of a full run: validation, in eight views for the last 10 of 300 epochs; 32
+# batches for batch norm; and at the end, validation and test in eight views.
+SCORED = (32_768 * (1 + 7 * 10 / 300) + 32 * 128 + 65_536 * 8 / 300) / 262_144
 
 
 class Speed(NamedTuple):
     images_per_second: float
     ready: float  # seconds
+    overall: float = 0  # images a second, with scoring and checkpoints in a full run's proportions
 
 
 def _empty_caches(scratch: Path) -> AbstractContextManager[object]:
@@ -55,23 +54,20 @@ def _stock(scratch: Path, batch_size: int, meanwhile: Callable[[], object]) -> S
     return Speed(speed, ready - start)
 
 
-def _ours(scratch: Path, samples: int, *overrides: str) -> Speed:
-    folder, start = Path(tempfile.mkdtemp(dir=scratch)) / "run", time.time()
-    line = (
-        "+experiment=pcam_rotaflip",
-        "data.root=pcam",
-        "trainer.max_epochs=2",
-        "task.eight_views=false",
-        "logger=none",
-    )
-    with _empty_caches(scratch):  # -W: a kernel that fails its self-test must not be timed as if it ran
-        run(scratch, "-W", "error:rfgabor.ops", "-m", "rfgabor.train", *line, *overrides, f"hydra.run.dir={folder}")
+def _ours(scratch: Path, steps: int, batch_size: int, fused: bool) -> Speed:
+    folder, start, samples = Path(tempfile.mkdtemp(dir=scratch)) / "run", time.time(), steps * batch_size
+    line = "+experiment=pcam_rotaflip", "data.root=pcam", "task.eight_views=false", "trainer.calibrate=false"
+    with _empty_caches(scratch):
+        train(scratch, folder, *line, f"data.batch_size={batch_size}", f"trainer.fused={fused}")
     with (folder / "history.csv").open() as file:
-        first, second = csv.DictReader(file)
-    cold, warm = (float(epoch["images_per_second"]) for epoch in (first, second))
-    logged = next(each for each in (folder / "train.log").read_text().splitlines() if "epoch 1/" in each)
-    began = datetime.strptime(logged[:23], "%Y-%m-%d %H:%M:%S,%f").timestamp() - float(first["seconds"])
-    return Speed(warm, began - start + samples / cold - samples / warm)
+        (cold, first), (warm, second) = (
+            (float(row["images_per_second"]), float(row["seconds"])) for row in csv.DictReader(file)
+        )
+    logged = [each[:23] for each in (folder / "train.log").read_text().splitlines() if "train/loss" in each]
+    ends = [datetime.strptime(each, "%Y-%m-%d %H:%M:%S,%f").timestamp() for each in logged[:2]]
+    saving = ends[1] - ends[0] - second
+    ready = ends[0] - first - start + samples / cold - samples / warm
+    return Speed(warm, ready, samples / (second + saving * steps / FULL_STEPS))
 
 
 def measure(
@@ -82,10 +78,11 @@ def measure(
     with tempfile.TemporaryDirectory() as name:
         scratch, samples = Path(name), steps * batch_size
         stock = _stock(scratch, batch_size, meanwhile)
-        write_pcam(scratch / "pcam", samples, 16)
-        for variant in OURS if GPU else [""]:
-            ours = _ours(scratch, samples, f"data.batch_size={batch_size}", *OURS[variant])
-            job = f"PCam, DenseNet-121, batch {batch_size}{variant}"
-            yield Row(job, 1e3 / ours.images_per_second, 1e3 / stock.images_per_second, "ms an image", peer)
+        write_pcam(scratch / "pcam", samples, round(SCORED * samples))
+        for fused in (False, True) if GPU else (False,):
+            ours = _ours(scratch, steps, batch_size, fused)
+            job, cost = f"PCam, DenseNet-121, batch {batch_size}" + ", fused" * fused, 1e3 / ours.images_per_second
+            yield Row(job, cost, 1e3 / stock.images_per_second, "ms an image", peer)
+            yield Row(f"{job}, with scoring and saving", 1e3 / ours.overall, cost, "ms an image", "its steps alone")
             if GPU:
                 yield Row(f"{job}, until ready to train", ours.ready, stock.ready, "s", peer)

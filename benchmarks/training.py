@@ -14,32 +14,34 @@ from benchmarks.rows import Row
 GPU = torch.cuda.is_available()
 
 
-def _row(job: str, scratch: Path, name: str, *overrides: str) -> Row:
-    ours = last_epoch(scratch, *overrides, f"data.root={name}", "task.eight_views=false", "task.variants=[]")
-    peer = float(run(scratch, "-m", "benchmarks.usual", name, name).output.split()[-1])
-    return Row(job, 1e3 / ours, 1e3 / peer, "ms an image", "usual Lightning script")
+def _rows(job: str, scratch: Path, name: str, *overrides: str) -> Iterator[Row]:
+    line = *overrides, f"data.root={name}", "task.eight_views=false", "task.variants=[]"
+    usual, peer = run(scratch, "-m", "benchmarks.usual", name, name), "usual Lightning script"
+    for fused in (False, True) if GPU and name in ("unet", "inbreast") else (False,):  # `stock` fuses DenseNet
+        cost, megabytes = last_epoch(scratch, *line, f"trainer.fused={fused}")
+        yield Row(job + ", fused" * fused, cost, 1e3 / float(usual.output.split()[-1]), "ms an image", peer)
+    yield Row(f"{job}, peak host memory", megabytes, usual.megabytes, "MB", peer)
+
+
+def _write_cells(root: Path, count: int) -> None:
+    for seed, (split, images) in enumerate((("train", count), ("test", 1))):
+        write_images(root / split / "images", images, (528, 240), seed)
+        (masks := root / split / "masks").mkdir()
+        for image in (root / split / "images").iterdir():
+            Image.fromarray((np.indices((528, 240)) % 20 == 0).any(0)).save(masks / image.name)
 
 
 def measure() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        write_pcam(scratch / "pcam", 25_600 if GPU else 384, 16)
-        yield _row("PCam, DenseNet-121, batch 128", scratch, "pcam", "+experiment=pcam_rotaflip")
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        write_pcam(scratch / "pcam", 6400 if GPU else 384, 16)
+        yield from _rows("PCam, DenseNet-121, batch 128", scratch, "pcam", "+experiment=pcam_rotaflip")
 
-        for seed, (split, count) in enumerate((("train", 400 if GPU else 8), ("test", 1))):
-            write_images(scratch / "unet" / split / "images", count, (528, 240), seed)
-            (masks := scratch / "unet" / split / "masks").mkdir()
-            for image in (scratch / "unet" / split / "images").iterdir():
-                Image.fromarray((np.indices((528, 240)) % 20 == 0).any(0)).save(masks / image.name)
-        yield _row("endothelium, U-net, batch 4", scratch, "unet", "+experiment=endothelium_unet")
+        for name, title, count in (("unet", "U-net", 200 if GPU else 8), ("denseunet", "DenseUnet", 20 if GPU else 4)):
+            _write_cells(scratch / name, count)
+            yield from _rows(f"endothelium, {title}, batch 4", scratch, name, f"+experiment=endothelium_{name}")
 
-        for seed, folder in enumerate(f"{split}/{label}" for split in ("train", "val", "test") for label in "01"):
-            write_images(scratch / "inbreast" / folder, (128 if GPU else 16) if seed < 2 else 2, (224, 224), seed)
-        yield _row(
-            "INbreast, DGFN, batch 16",
-            scratch,
-            "inbreast",
-            "+experiment=inbreast_dgfn",
-            "data=folder",
-            "data.batch_size=16",
-        )
+        for seed, part in enumerate(f"{split}/{label}" for split in ("train", "val", "test") for label in "01"):
+            write_images(scratch / "inbreast" / part, (128 if GPU else 16) if seed < 2 else 2, (224, 224), seed)
+        line = "+experiment=inbreast_dgfn", "data=folder", "data.batch_size=16"
+        yield from _rows("INbreast, DGFN, batch 16", scratch, "inbreast", *line)

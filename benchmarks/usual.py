@@ -1,6 +1,6 @@
 """The peer: a usual Lightning script, with a DataLoader, per-image augmentation and float32.
 
-python -m benchmarks.usual pcam|unet|inbreast ROOT prints its last epoch's images a second.
+python -m benchmarks.usual pcam|unet|denseunet|inbreast ROOT prints its last epoch's images a second.
 """
 
 import os
@@ -75,6 +75,16 @@ class UNet(nn.Module):
         return self.head(x)
 
 
+def dense_unet():
+    from rfgabor.backbones.densenet import DenseBlock
+    from rfgabor.backbones.denseunet import DenseUnet
+
+    net = DenseUnet()
+    for block in (*net.down, *net.up):
+        block.__class__ = DenseBlock  # a layer at a time, each after a concatenation
+    return nn.Sequential(net, nn.Conv2d(net.out_channels, 2, 1))
+
+
 def mammograms(root):
     """Already cropped and shrunk, which spares this script the DICOM decoding that it would do each epoch."""
     moves = v2.RandomHorizontalFlip(), v2.RandomAffine(90, (0.1, 0.1)), v2.RandomErasing(1, (0.05, 0.05), (1, 1))
@@ -118,6 +128,7 @@ class Module(pl.LightningModule):
 JOBS = {
     "pcam": (PCam, lambda: torchvision.models.densenet121(num_classes=2), torch.optim.NAdam, 128),
     "unet": (Crops, UNet, torch.optim.NAdam, 4),
+    "denseunet": (Crops, dense_unet, torch.optim.NAdam, 4),
     "inbreast": (mammograms, dgfn, torch.optim.Adam, 16),
 }
 
