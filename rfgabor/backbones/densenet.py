@@ -46,8 +46,7 @@ class DenseNet(nn.Module):
     """Gives the last feature map, or logits if `num_classes` is set. The defaults are DenseNet-121.
 
     `conv` builds the 3×3 convolutions; a stage is a dense block. `regularizer` follows each dense layer and transition.
-    The `imagenet` stem shrinks the image fourfold and `half` twofold; `cifar` keeps its size, as does
-    `auto` up to 64 pixels.
+    The `imagenet` stem shrinks the image fourfold, `cifar` keeps its size, and `auto` keeps it up to 64 pixels.
     """
 
     _between_blocks: Callable[[Sequence[nn.Module], Tensor], Tensor] | None = None
@@ -59,7 +58,7 @@ class DenseNet(nn.Module):
         regularizer: RegularizerFactory | None = None,
         depths: Sequence[int] = (6, 12, 24, 16),
         growth: int = 32,
-        stem: Literal["auto", "cifar", "half", "imagenet"] = "imagenet",
+        stem: Literal["auto", "cifar", "imagenet"] = "imagenet",
         image_size: Sequence[int] | None = None,
         pretrained: bool | str = False,
         num_classes: int | None = None,
@@ -67,8 +66,8 @@ class DenseNet(nn.Module):
         super().__init__()
         if not depths or min(*depths, growth) < 1:
             raise InputError("backbone.depths and backbone.growth must be positive, such as [6,12,24,16] and 32.")
-        if stem not in ("auto", "cifar", "half", "imagenet"):
-            raise InputError(f"backbone.stem={stem}: choose auto, cifar, half or imagenet.")
+        if stem not in ("auto", "cifar", "imagenet"):
+            raise InputError(f"backbone.stem={stem}: choose auto, cifar or imagenet.")
         regularizer = regularizer or nn.Identity
         plans = stage_plans(conv, len(depths), [len(depths)] if pretrained else None)
         self.stages = converted_stages(plans)
@@ -79,7 +78,7 @@ class DenseNet(nn.Module):
             conv0=nn.Conv2d(in_channels, width, kernel, 1 if small else 2, kernel // 2, bias=False),
             norm0=nn.BatchNorm2d(width),
             relu0=nn.ReLU(inplace=True),
-            pool0=nn.Identity() if small or stem == "half" else nn.MaxPool2d(3, 2, 1),
+            pool0=nn.Identity() if small else nn.MaxPool2d(3, 2, 1),
         )
         for stage, (depth, plan) in enumerate(zip(depths, plans, strict=True), 1):
             block, new, neck = DenseBlock(), plan.widen(growth), 4 * growth

@@ -19,6 +19,7 @@ from rfgabor.data.preprocess import Preprocess
 from rfgabor.errors import InputError
 from rfgabor.nn.plan import ConvPlan
 from rfgabor.nn.regularizer import regularizer
+from rfgabor.reports.wording import count as count_of
 from rfgabor.runs import targets
 from rfgabor.runs.identity import conv_options
 from rfgabor.settings import Settings, parse
@@ -97,7 +98,8 @@ def build(settings: Settings, spec: Spec, weights: Mapping[str, torch.Tensor] | 
     task.augment = Augment(**settings.augment.model_dump(exclude={"name"}))
     task.summary = (
         f"{settings.backbone.name}, {sum(p.numel() for p in task.parameters()):,} parameters; "
-        f"conv={settings.conv.name} changed {converted} layers, regularizer={settings.regularizer.name} {regularized}"
+        f"conv={settings.conv.name} changed {count_of(converted, 'layer')}, "
+        f"regularizer={settings.regularizer.name} {regularized}"
     )
     if weights is not None:
         task.load_state_dict(weights)
