@@ -117,7 +117,7 @@ class Predictor:
         self.names = set(names)
         with tqdm(total=len(names), unit="file", leave=False, disable=None) as self.bar:
             if isinstance(self.task, SegmentationTask):
-                for (item,) in self._batches(names):
+                for item in itertools.chain.from_iterable(self._batches(names)):
                     yield {"id": item.name} | ({"error": item.error} if item.error else self._segment(item))
             elif self.model.spec.bags:
                 for bag, files in itertools.groupby(sorted(names, key=self._bag), self._bag):

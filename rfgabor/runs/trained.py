@@ -58,6 +58,7 @@ class Trained(nn.Module):
         return self.spec.classes
 
     def forward(self, images: Tensor) -> Tensor:
+        images = images.to(self.task.device)
         each = [task.bag_probabilities(images) if self.spec.bags else task.probabilities(images) for task in self.tasks]
         return torch.stack(each).mean(0)
 

@@ -42,6 +42,16 @@ class Task(pl.LightningModule, ABC):
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("std", torch.ones(channels, 1, 1))
 
+    @property
+    def device(self) -> torch.device:
+        """Lightning's own record goes stale when a plain module that holds the task is moved."""
+        return self.mean.device
+
+    @property
+    def trainable(self) -> int:
+        """The number of parameters that learn."""
+        return sum(parameter.numel() for parameter in self.parameters() if parameter.requires_grad)
+
     def forward(self, images: Tensor) -> Tensor:
         # Scoring passes a compiled backbone by: each of its shapes and precisions would compile again, for minutes.
         backbone = self.backbone if self.training else self.backbone.forward
