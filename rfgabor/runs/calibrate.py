@@ -22,8 +22,8 @@ def calibrate(task: Task, batches: Iterable[Batch], steps: int) -> None:
     momenta = {module: module.momentum for module in modes if isinstance(module, _BatchNorm) and module.training}
     if not momenta:
         return
-    for module in modes:  # only single layers train, which passes the compiled and fused paths by
-        module.training &= next(module.children(), None) is None
+    for module in modes:  # only single layers train, which passes the compiled backbone and the fused blocks by
+        module.training &= module in momenta or next(module.children(), None) is None
     for count, batch in enumerate(islice(batches, min(max(steps // SHARE, FEWEST), MOST)), 1):
         for norm in momenta:
             norm.momentum = 1 / count
