@@ -94,8 +94,9 @@ def test_the_layers_load_without_the_framework():
 
 def test_resume_extends_a_run_from_its_folder_alone(command, train, tmp_path):
     folder = train(tmp_path / "run", "regularizer=rotaflip")
-    code, output = command("train", "resume=run", "trainer.max_epochs=3", "logger=none")()
-    assert code == 0 and "resuming after epoch 2" in output, output
+    code, output = command("train", "resume=run", "trainer.max_epochs=3", "data=synthetic", "augment=dihedral")()
+    assert code == 0 and "resuming after epoch 2" in output and "augment.name was none, now dihedral" in output, output
+    assert "data." not in output.partition("Changed")[2].splitlines()[0] and not (folder.path / "wandb").exists()
     record = folder.record()
     assert record["settings"]["regularizer.rotaflip"] == 0.1 and record["changes"][0]["after_epoch"] == 2
     assert json.loads(folder.metrics.read_text())["epochs"] == 3

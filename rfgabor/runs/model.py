@@ -97,7 +97,7 @@ def build(settings: Settings, spec: Spec, weights: Mapping[str, torch.Tensor] | 
     task: Task = targets.call("task", settings.task.target, settings.task.options, given | {"edges": spec.edges})
     task.augment = Augment(**settings.augment.model_dump(exclude={"name"}))
     task.summary = (
-        f"{settings.backbone.name}, {sum(p.numel() for p in task.parameters()):,} parameters; "
+        f"{settings.backbone.name}, {task.trainable:,} parameters; "
         f"conv={settings.conv.name} changed {count_of(converted, 'layer')}, "
         f"regularizer={settings.regularizer.name} {regularized}"
     )

@@ -8,7 +8,7 @@ import yaml
 
 from rfgabor.errors import InputError
 from rfgabor.runs.folder import RunFolder
-from rfgabor.runs.targets import require_trusted
+from rfgabor.runs.targets import OURS, require_trusted
 from rfgabor.settings import Settings, flatten
 
 
@@ -29,14 +29,21 @@ def overlay(stored: dict[str, Any], asked: Settings, keys: Collection[str]) -> d
 
 
 def resumed_config(asked: Settings, keys: Collection[str], groups: Collection[str]) -> dict[str, Any]:
-    """The stored config with the command's keys on top; or, if the command picks any group, its own config whole."""
+    """The stored config with the command's keys and other options on top; or an experiment's own config, whole."""
     assert asked.resume is not None
     folder = RunFolder(Path(asked.resume))
     if folder.record() is None:
         raise InputError(f"resume={asked.resume} is not a run folder: it has no run.json.")
-    if any(key in groups and key != "logger" and not key.startswith("hydra") for key in keys):
-        return asked.plain()
+    own = asked.plain()
+    if "experiment" in keys:
+        return own
     stored = yaml.safe_load(folder.config.read_text(encoding="utf-8"))  # not OmegaConf: nothing is interpolated
+    picked = [key for key in keys if key in groups and key in own]
+    stored |= {group: own[group] for group in picked if own[group].get("name") != stored[group].get("name")}
     if not asked.trust:
-        require_trusted(stored, ("data", "task", "backbone", "conv", "optimizer"), folder.config)
-    return overlay(stored, asked, [*keys, "logger.mode"])  # only today's command may send anything out
+        unnamed = [group for group in OURS if stored[group]["_target_"] != own[group]["_target_"]]
+        require_trusted(stored, unnamed, folder.config)
+    keys = [key for key in keys if key not in picked] + ["trainer.fast"] * ("trainer" in picked)
+    if stored["logger"]["mode"] != "disabled" or "logger" in picked:
+        keys.append("logger.mode")  # only today's command may send anything out
+    return overlay(stored, asked, keys)

@@ -56,7 +56,8 @@ class Training:
             raise InputError(
                 f"{folder.last} holds another architecture. Resume with its backbone, conv and task."
             ) from None
-        steps = math.ceil(len(dataset.rows("train")) / settings.data.batch_size) * settings.trainer.max_epochs
+        samples = len(dataset.rows("train")) * getattr(self.task, "crops_per_image", 1)
+        steps = math.ceil(samples / settings.data.batch_size) * settings.trainer.max_epochs
         self.hardware = Hardware.choose(settings.trainer, steps)
         self.monitor = (settings.trainer.monitor or self.task.monitors[0]) if len(dataset.rows("val")) else None
         self.config = settings.plain() | {"resume": None, "trust": False}
@@ -69,7 +70,7 @@ class Training:
             if self.leader:
                 record = self._claim()
                 stack.enter_context(self.folder.logging())
-                self._introduce()
+                self._introduce(record)
                 tracker = stack.enter_context(
                     tracking(self.settings, self.folder.path, record, self.last.get("history", []))
                 )
@@ -95,6 +96,10 @@ class Training:
             )
         if self.last["spec"]["classes"] != self.dataset.classes:
             raise InputError(f"{self.folder.path} learned the classes {self.last['spec']['classes']}. Resume on those.")
+        shaping = self.dataset.preprocess.to_dict()
+        for key in ("size", "fit", "foreground", "channels"):
+            if (trained := self.last["spec"]["preprocess"][key]) != shaping[key]:
+                raise InputError(f"{self.folder.path} has trained with data.{key}={trained}. Resume with that.")
         if before["trainer"]["monitor"] != self.settings.trainer.monitor:
             raise InputError(
                 f"best.ckpt was chosen with trainer.monitor={before['trainer']['monitor']}. Resume with that."
@@ -147,9 +152,11 @@ class Training:
             publish(folder, self.last, self.monitor)
         return record
 
-    def _introduce(self) -> None:
+    def _introduce(self, record: dict[str, Any]) -> None:
         counts = ", ".join(f"{len(self.dataset.rows(split)):,} {split}" for split in SPLITS)
         log.info("Run: %s%s", self.folder.path, f", resuming after epoch {self.last['epoch']}" if self.last else "")
+        for change in record["changes"]:
+            log.info("Changed after epoch %d: %s", change["after_epoch"], "; ".join(change["differences"]))
         log.info("Data: %s; %d classes; split by %s", counts, len(self.spec.classes), self.dataset.grouped_by)
         log.info("Model: %s", self.task.summary)
 
@@ -163,7 +170,7 @@ class Training:
         if not self.leader:
             return
         metrics = results.write(self.folder.path) | history.summary(epochs.history)
-        metrics |= {"best_epoch": best["epoch"], "parameters": sum(p.numel() for p in self.task.parameters())}
+        metrics |= {"best_epoch": best["epoch"], "parameters": self.task.trainable}
         plot_curves(epochs.history, self.folder.path / "curves.png")
         checkpoint.save(self.folder.best, best | {"config": self.config, "thresholds": results.thresholds})
         tracker.results(metrics)

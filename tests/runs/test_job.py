@@ -94,6 +94,7 @@ def test_a_kill_after_the_last_epoch_only_scores_again(train, finished, copy):
         ("data.fold=1", "would now be scored"),
         ("backbone.growth=6", "another architecture"),
         ("trainer.max_epochs=1", "2 epochs"),
+        ("data.size=24", "trained with data.size"),
     ],
 )
 def test_a_deliberate_resume_that_would_go_wrong_loses_nothing(train, copy, change, message):
