@@ -15,7 +15,7 @@ from rfgabor.errors import InputError
 ORGANS = "bladder,left femur,right femur,heart,left kidney,right kidney,liver,left lung,right lung,pancreas,spleen"
 CLASSES = {  # the files hold only numbers
     "blood": "basophil,eosinophil,erythroblast,immature granulocyte,lymphocyte,monocyte,neutrophil,platelet",
-    "breast": "malignant,normal or benign",
+    "breast": "normal or benign,malignant",
     "chest": "atelectasis,cardiomegaly,effusion,infiltration,mass,nodule,pneumonia,pneumothorax,consolidation,edema,"
     "emphysema,fibrosis,pleural thickening,hernia",
     "derma": "actinic keratosis,basal cell carcinoma,benign keratosis,dermatofibroma,melanoma,nevus,vascular lesion",
@@ -61,7 +61,10 @@ def medmnist(root: str = "datasets/medmnist", file: str | None = None, cache: st
 
     labels = np.concatenate(parts).reshape(len(images), -1)
     count = labels.shape[1] if labels.shape[1] > 1 else int(labels.max()) + 1
-    classes = CLASSES.get(path.stem.lower().partition("mnist")[0], "").split(",")
+    name = path.stem.lower().partition("mnist")[0]
+    classes = CLASSES.get(name, "").split(",")
+    if name == "breast" and count == 2:  # its 0 is malignant, and our scores are about the last class
+        labels = 1 - labels
     return Manifest(
         [f"{split}-{row}" for split, rows in zip(SPLITS, parts, strict=True) for row in range(len(rows))],
         Store(images.parts, shape, images.dtype),

@@ -33,6 +33,12 @@ def test_grey_colour_and_multi_label_sets(tmp_path, name, shape, findings, last)
     assert (dataset.classes[-1], dataset.rows("val").tolist()) == (last, [4, 5, 6, 7])
 
 
+def test_malignant_is_breastmnists_positive_class(tmp_path):
+    write(tmp_path / "breastmnist.npz")
+    dataset = load(tmp_path)
+    assert dataset.classes[1] == "malignant" and dataset.labels[:2].tolist() == [1, 0]  # the file has 0, 1
+
+
 def test_one_of_several_sets_must_be_chosen(tmp_path):
     write(tmp_path / "a.npz")
     write(tmp_path / "b.npz", (7, 7))
