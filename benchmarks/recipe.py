@@ -1,12 +1,10 @@
 """The best that stock parts give for PCam: torchvision's DenseNet-121 in a bare loop, with no data and no Rotaflip.
 
 Channels-last, and bfloat16 where the hardware has it; on a GPU also `torch.compile` and one CUDA graph.
-python -m benchmarks.recipe BATCH_SIZE prints the clock once it is ready, waits for its input to close, and then prints
-its images a second.
+python -m benchmarks.recipe BATCH_SIZE prints its images a second.
 """
 
 import sys
-import time
 from collections.abc import Callable
 
 import torch
@@ -39,6 +37,4 @@ if __name__ == "__main__":
     batch_size = int(sys.argv[1])
     step = training_step(batch_size)  # a graph does not keep its inputs and weights alive; this does
     replay = captured(step)
-    print(time.time(), flush=True)
-    sys.stdin.read()
     print(batch_size / seconds(replay, at_least=0.5))

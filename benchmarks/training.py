@@ -17,10 +17,11 @@ GPU = torch.cuda.is_available()
 def _rows(job: str, scratch: Path, name: str, *overrides: str) -> Iterator[Row]:
     line = *overrides, f"data.root={name}", "task.eight_views=false", "task.variants=[]"
     usual, peer = run(scratch, "-m", "benchmarks.usual", name, name), "usual Lightning script"
-    for fused in (False, True) if GPU and name in ("unet", "inbreast") else (False,):  # `stock` fuses DenseNet
-        cost, megabytes = last_epoch(scratch, *line, f"trainer.fused={fused}")
-        yield Row(job + ", fused" * fused, cost, 1e3 / float(usual.output.split()[-1]), "ms an image", peer)
+    theirs, (cost, megabytes) = 1e3 / float(usual.output.split()[-1]), last_epoch(scratch, *line)
+    yield Row(job, cost, theirs, "ms an image", peer)
     yield Row(f"{job}, peak host memory", megabytes, usual.megabytes, "MB", peer)
+    if GPU and name in ("unet", "inbreast"):  # `stock` fuses DenseNet
+        yield Row(f"{job}, fused", last_epoch(scratch, *line, "trainer.fused=true")[0], theirs, "ms an image", peer)
 
 
 def _write_cells(root: Path, count: int) -> None:

@@ -13,8 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rfgabor.ops.kernels import TOLERANCES, require_close, use_kernel
-from rfgabor.ops.norm_relu import hooked, learning_norm
+from rfgabor.ops.kernels import TOLERANCES, hooked, learning_norm, require_close, use_kernel
 
 BOTTLENECK = {"norm1": nn.BatchNorm2d, "relu1": nn.ReLU, "conv1": nn.Conv2d, "norm2": nn.BatchNorm2d, "relu2": nn.ReLU}
 
@@ -100,6 +99,6 @@ def _self_test(dtype: torch.dtype) -> Callable[[torch.device], None]:
         moved, x = x.to(device, dtype, copy=True).requires_grad_(), x.double().requires_grad_()
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
             out = fused(moved, ours, dtype)
-        require_close(results(out, moved, ours), results(dense_block(x, plain.double()), x, plain), dtype)
+        require_close(results(out, moved, ours), results(dense_block(x, plain.double()), x, plain), TOLERANCES[dtype])
 
     return self_test

@@ -14,7 +14,7 @@ from torch.autograd.function import once_differentiable
 
 from rfgabor.ops import dense_triton as kernels
 from rfgabor.ops import norm_triton as norms
-from rfgabor.ops.norm_relu import matrix
+from rfgabor.ops.kernels import matrix
 
 ALIGN = 4  # elements: Triton compiles anew for a pointer that is off a 16-byte boundary
 

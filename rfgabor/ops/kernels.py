@@ -1,4 +1,4 @@
-"""The gates in front of the Triton kernels and the fused layers."""
+"""What the Triton kernels share: the gates in front of them, and what they ask of a module."""
 
 import functools
 import importlib.util
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 # Relative errors that a self-test allows. Rounding flips a few ReLUs, and gradients move by the root of their share.
 TOLERANCES = {torch.float32: 0.1, torch.float16: 0.1, torch.bfloat16: 0.25}
@@ -32,11 +32,31 @@ def is_fusing() -> bool:
     return not torch.compiler.is_compiling() and _fusing.get() and not torch.are_deterministic_algorithms_enabled()
 
 
-def require_close(got: Iterable[Tensor], wanted: Iterable[Tensor], dtype: torch.dtype) -> None:
+def hooked(module: nn.Module) -> bool:
+    return bool(module._forward_pre_hooks or module._forward_hooks or module._backward_hooks)
+
+
+def learning_norm(norm: nn.Module) -> bool:
+    """Whether it is the usual batch norm in training, which is all that the kernels do."""
+    return (
+        type(norm) is nn.BatchNorm2d
+        and norm.training
+        and norm.track_running_stats
+        and norm.bias is not None
+        and norm.momentum is not None
+    )
+
+
+def matrix(maps: Tensor) -> Tensor:
+    """A row for each pixel. Of channels-last maps, it is a view."""
+    return maps.permute(0, 2, 3, 1).contiguous().flatten(0, 2)
+
+
+def require_close(got: Iterable[Tensor], wanted: Iterable[Tensor], tolerance: float) -> None:
     for ours, exact in zip(got, wanted, strict=True):
         exact = exact.detach().double()
-        if not (error := (ours.detach().to(exact) - exact).norm() / exact.norm()) <= TOLERANCES[dtype]:
-            raise AssertionError(f"In {dtype}, a result is off by {error:.0%}.")
+        if not (error := (ours.detach().to(exact) - exact).norm() / exact.norm()) <= tolerance:
+            raise AssertionError(f"A result is off by {error:.1%}.")
 
 
 def use_kernel(self_test: Callable[[torch.device], None], device: torch.device) -> bool:

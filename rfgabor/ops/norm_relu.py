@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from rfgabor.ops.kernels import TOLERANCES, is_fusing, require_close, use_kernel
+from rfgabor.ops.kernels import TOLERANCES, hooked, is_fusing, learning_norm, matrix, require_close, use_kernel
 
 
 def norm_relu(norm: nn.Module, x: Tensor) -> Tensor:
@@ -29,26 +29,6 @@ class Chain(nn.Sequential):
             else:
                 x = module(x)
         return x
-
-
-def hooked(module: nn.Module) -> bool:
-    return bool(module._forward_pre_hooks or module._forward_hooks or module._backward_hooks)
-
-
-def learning_norm(norm: nn.Module) -> bool:
-    """Whether it is the usual batch norm in training, which is all that the kernels do."""
-    return (
-        type(norm) is nn.BatchNorm2d
-        and norm.training
-        and norm.track_running_stats
-        and norm.bias is not None
-        and norm.momentum is not None
-    )
-
-
-def matrix(maps: Tensor) -> Tensor:
-    """A row for each pixel. Of channels-last maps, it is a view."""
-    return maps.permute(0, 2, 3, 1).contiguous().flatten(0, 2)
 
 
 def _fuses(norm: nn.Module, x: Tensor) -> bool:
@@ -90,7 +70,8 @@ class _NormReLU(torch.autograd.Function):
 def _self_test(dtype: torch.dtype) -> Callable[[torch.device], None]:
     def self_test(device: torch.device) -> None:
         torch.default_generator.manual_seed(0)
-        plain, x, grad = nn.BatchNorm2d(32), torch.randn(4, 32, 10, 10) + 1, torch.randn(4, 32, 10, 10)
+        plain, x = nn.BatchNorm2d(32), torch.randn(4, 32, 10, 10) + 1
+        grad = torch.randn_like(x) + x  # so that much of it passes through the batch's statistics
         ours, moved = copy.deepcopy(plain).to(device), x.to(device, dtype, copy=True).requires_grad_()
 
         def results(out: Tensor, x: Tensor, norm: nn.Module) -> list[Tensor]:
@@ -98,6 +79,6 @@ def _self_test(dtype: torch.dtype) -> Callable[[torch.device], None]:
 
         with torch.enable_grad():
             got = results(_NormReLU.apply(moved, ours, ours.weight, ours.bias), moved, ours)
-            require_close(got, results(plain(x.requires_grad_()).relu(), x, plain), dtype)
+            require_close(got, results(plain(x.requires_grad_()).relu(), x, plain), TOLERANCES[dtype])
 
     return self_test

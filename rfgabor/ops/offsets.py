@@ -33,4 +33,4 @@ def _self_test(device: torch.device) -> None:
     for function, x in ((Damp.apply, raw.to(device, copy=True)), (_portable, raw)):
         out = function(x.requires_grad_(), 18, 0.1, 2.0, mean := x.new_ones(()))
         results.append([out, mean, *torch.autograd.grad(out, x, out.detach())])
-    require_close(results[0], results[1], torch.float32)
+    require_close(results[0], results[1], 1e-3)

@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from rfgabor.ops.norm_relu import matrix
+from rfgabor.ops.kernels import matrix
 
 BLOCK = 2048
 

@@ -215,7 +215,7 @@ def test_the_self_test_passes_and_a_wrong_kernel_fails_it(monkeypatch):
     self_test, device = dense_block._self_test(torch.float16), torch.device(DEVICE)
     assert kernels._passes.__wrapped__(self_test, device)
     monkeypatch.setattr(dense_op.kernels, "project_backward", lambda *_: None)
-    with pytest.warns(UserWarning, match="using the portable path. In torch.float16, a result is off"):
+    with pytest.warns(UserWarning, match="using the portable path. A result is off"):
         assert not kernels._passes.__wrapped__(self_test, device)
 
 

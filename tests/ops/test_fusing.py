@@ -16,7 +16,7 @@ from rfgabor.nn.plan import ConvPlan
 from rfgabor.ops import kernels, norm_relu, offsets
 from tests.ops.sm90 import compiled
 
-pytest.importorskip("triton")
+norm_triton = pytest.importorskip("rfgabor.ops.norm_triton")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -116,8 +116,14 @@ def test_the_self_tests_pass_and_a_wrong_kernel_fails_them(monkeypatch):
 
     with torch.no_grad():
         assert passes(norm_relu._self_test(torch.float16)) and passes(offsets._self_test)
-    monkeypatch.setattr("rfgabor.ops.norm_triton.collect", lambda *_: None)
-    with pytest.warns(UserWarning, match="a result is off"):
+
+    def with_fixed_statistics(h, dout, table, *sums):
+        right(h, dout, table, *sums)
+        return (dout * (h * table[0] + table[1] > 0) * table[0]).to(h.dtype)
+
+    right = norm_triton.normalize_backward
+    monkeypatch.setattr(norm_triton, "normalize_backward", with_fixed_statistics)
+    with pytest.warns(UserWarning, match="A result is off"):
         assert not passes(norm_relu._self_test(torch.float16))
 
 
