@@ -85,7 +85,7 @@ trainer:
   fast: true # channels-last, flat optimizer buffers, a CUDA graph; false also makes precision auto 32
   graph: true # false keeps the rest of the fast path, for a model that cannot be captured
   compile: auto # on a GPU, from 50,000 steps
-  fused: false # on a GPU, train dense blocks, batch norm and offsets in few Triton kernels; has not yet run on one
+  fused: false # on a GPU, train dense blocks, batch norm and offsets in few Triton kernels
   gradient_clip_val: null # the largest gradient norm
   accumulate_grad_batches: 1
   deterministic: false

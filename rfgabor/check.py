@@ -12,7 +12,7 @@ def main(config: DictConfig) -> None:
     given = cli.resolved(config)
     sheet, settings = Path(str(given.pop("output"))), parse(Settings, given)
 
-    from rfgabor.data.check import contact_sheet, describe
+    from rfgabor.data.overview import contact_sheet, describe
     from rfgabor.data.prepare import prepare
 
     dataset = prepare(settings.data)

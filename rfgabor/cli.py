@@ -65,7 +65,7 @@ def explain(error: Exception, config_name: str = "train") -> str:
             return f"write +{key}=NAME, with the plus."
         files = [config_name, "train"] if config_name in ("evaluate", "check") else [config_name]
         known = [key for name in files for key in flatten(yaml.safe_load((CONF / f"{name}.yaml").read_bytes()))]
-        known += [path.name for path in CONF.iterdir() if "train" in files]
+        known += [path.name for path in CONF.iterdir() if "train" in files and not key.startswith(f"{path.name}.")]
         return f"{key}: no such key with the chosen options{suggestion(key, known)}. --help lists the keys."
     if options := getattr(error, "options", None):
         group, _, name = str(getattr(error, "missing_cfg_file", "")).rpartition("/")

@@ -45,7 +45,7 @@ def load_pretrained(model: nn.Module, pretrained: bool | str | Path, hub_name: s
             problem = f"has no {key}" if tensor is None else f"has {key} of {tuple(tensor.shape)}, not {shape}"
             raise InputError(
                 f"backbone.pretrained: {source} {problem}. Use weights of this very network, "
-                "with its standard widths and conv.width=physical; or, for ResNet-18, set backbone.trunk."
+                "with its standard widths and conv.width=physical in every stage, or in those of backbone.trunk."
             )
         loaded += 1
         if not (isinstance(layer, SpecialConv2d) and kernel):

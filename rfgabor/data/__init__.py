@@ -1,1 +1,1 @@
-"""From files to batches. Only `batches` and `augment` import torch; nothing here knows a model."""
+"""From files to batches. Listing, packing and splitting load no torch, and nothing here knows a model."""

@@ -3,12 +3,11 @@
 import json
 import os
 import zlib
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +19,11 @@ from rfgabor.data.images import read_image
 from rfgabor.data.manifest import Manifest
 from rfgabor.data.preprocess import Preprocess
 from rfgabor.data.store import Store
+from rfgabor.data.threads import in_parallel
 from rfgabor.errors import InputError
 from rfgabor.files import atomic
 
 LOT = 16  # images, on average
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,22 +37,6 @@ class Note:
     step: int = 1
     window: Sequence[float] = ()
     codes: Sequence[int] = ()
-
-
-def in_parallel(function: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
-    """An ordered map on a thread a core (decoders release the GIL), with only a few jobs in flight."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pool = ThreadPoolExecutor(cores)
-    pending: deque[Future[R]] = deque()
-    try:
-        for job in jobs:
-            pending.append(pool.submit(function, job))
-            if len(pending) > 4 * cores:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def progress(what: str, total: int) -> "tqdm[Any]":

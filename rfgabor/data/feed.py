@@ -1,8 +1,6 @@
 """A dataset's pixels as tensors: resident on the device if they fit, else read from disk ahead of their use."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -12,6 +10,7 @@ from torch import Tensor
 
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.store import Store
+from rfgabor.data.threads import in_parallel
 from rfgabor.errors import InputError
 
 Batch = dict[str, Tensor]
@@ -36,14 +35,7 @@ def read_ahead(
     read: Callable[[Key], Read], keys: Iterable[Key], device: torch.device, ahead: int = 8
 ) -> Iterator[Read]:
     """`read` of each key, in order, on other threads and at most `ahead` early. A CPU's cores are busy computing."""
-    with ThreadPoolExecutor(READERS if device.type == "cuda" else 1) as pool:
-        pending: deque[Future[Read]] = deque()
-        for key in keys:
-            pending.append(pool.submit(read, key))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    return in_parallel(read, keys, READERS if device.type == "cuda" else 1, ahead)
 
 
 class Rows:

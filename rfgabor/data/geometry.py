@@ -18,21 +18,13 @@ class Window(NamedTuple):
     def to_packed(self, x: float, y: float) -> tuple[float, float]:
         return (x - self.left) / (self.right - self.left), (y - self.top) / (self.bottom - self.top)
 
-    def to_source(self, x: float, y: float) -> tuple[float, float]:
-        return self.left + x * (self.right - self.left), self.top + y * (self.bottom - self.top)
-
     def inverse(self) -> "Window":
         """The source's outline in fractions of the packed image."""
         return Window(*self.to_packed(0, 0), *self.to_packed(1, 1))
 
     def restore(self, values: NDArray[Any], size: tuple[int, int]) -> NDArray[Any]:
-        """An (h, w) map over the packed image, laid over a source of `size`, and 0 where that was cropped away.
-
-        Floats (a heat map) are interpolated, and integers (a mask) are not.
-        """
-        if values.dtype.kind != "f":
-            return nearest(values, self.inverse(), size, 0)
-        return resample(values.astype(np.float32)[..., None], self.inverse(), size)[..., 0]
+        """An (h, w) mask of the packed image, laid over a source of `size`, and 0 where that was cropped away."""
+        return nearest(values, self.inverse(), size, 0)
 
 
 def place(region: Window, source: tuple[int, int], size: tuple[int, int], fit: str) -> Window:
@@ -83,7 +75,7 @@ def resample(pixels: NDArray[Any], window: Window, size: tuple[int, int]) -> NDA
         # In floats at every depth, so that 8- and 16-bit copies of a picture differ by one rounding only.
         plane = Image.fromarray(pixels[..., channel]).convert("F")
         values = np.asarray(plane.resize(shape, Image.Resampling.BILINEAR, (left, top, right, bottom)))
-        out[rows, columns, channel] = values if out.dtype.kind == "f" else np.rint(values)
+        out[rows, columns, channel] = np.rint(values)
     return out
 
 

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from rfgabor.data import masks
 from rfgabor.data.cache import cache_root, cached, code_key, key_of, locked, need_space, stamp
-from rfgabor.data.decode import Note, decode, decode_one, in_parallel, plan_lots, progress
+from rfgabor.data.decode import Note, decode, decode_one, plan_lots, progress
 from rfgabor.data.images import MAX_SIDE, image_size
 from rfgabor.data.manifest import Manifest
 from rfgabor.data.preprocess import Preprocess, white_for
 from rfgabor.data.settings import DataSettings
 from rfgabor.data.store import Part, Store
+from rfgabor.data.threads import in_parallel
 from rfgabor.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from PIL import Image
 
 from rfgabor.errors import InputError
+from rfgabor.reports.privacy import wandb_settings
 from rfgabor.reports.series import by_rate, by_uv
 from rfgabor.reports.sweep import Report
 from rfgabor.reports.tables import setting_records
@@ -41,19 +42,9 @@ def log_report(
     entity: str | None = None,
 ) -> None:
     """Log the report's tables and figures as a run of the sweep's group, kept in the sweep's wandb/ folder."""
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # wandb's own telemetry
+    settings = wandb_settings(load=False)
     import wandb
 
-    # Nothing of the machine, the command line or the terminal: paths and messages can name patients.
-    settings = wandb.Settings(
-        console="off",
-        silent=True,
-        disable_git=True,
-        save_code=False,
-        x_disable_meta=True,
-        x_disable_stats=True,
-        x_save_requirements=False,
-    )
     content: dict[str, Any] = {}
     with wandb.init(
         project=project,

@@ -91,11 +91,16 @@ def make_studies(sweep: Sweep, metric: str | None) -> list[Study]:
 def best_setting(folder: Path) -> Setting:
     """The one that the report of this sweep picks, or its only one."""
     runs = read_sweep(folder).finished
-    if len({run.record.data for run in runs}) == 1:
-        study = Study("", _usual_metric(runs), group_runs(runs)[0])
-        if best := study.settings[0] if len(study.settings) == 1 else _best_on_validation(study):
-            return best
-    raise InputError(f"The runs in {folder} cannot be ranked on one validation score. Name runs, as run=[a,b].")
+    settings = group_runs(runs)[0] if runs else []
+    if len(settings) == len({run.record.data for run in runs}) == 1:
+        return settings[0]
+    comparable = len({_ground(run.record) for run in runs}) == 1
+    if comparable and (best := _best_on_validation(Study("", _usual_metric(runs), settings))):
+        return best
+    raise InputError(
+        f"The runs in {folder} differ in data, splits or code, or have no validation score, so they cannot be ranked. "
+        "Name runs, as run=[a,b]."
+    )
 
 
 def _usual_metric(runs: Sequence[Run]) -> str:

@@ -51,7 +51,7 @@ class Hardware:
     def __str__(self) -> str:
         threads = torch.get_num_threads()
         name = torch.cuda.get_device_name() if self.kind == "cuda" else f"CPU, {threads} thread{'s' * (threads > 1)}"
-        extras = {"channels-last, flat optimizer": self.fast, "CUDA graph": self.graph, "compiled": self.compile}
+        extras = {"channels-last": self.fast, "CUDA graph": self.graph, "compiled": self.compile}
         extras |= {"fused layers": self.fused, "Winograd": self.winograd}
         return ", ".join([name, str(self.dtype).removeprefix("torch."), *(text for text, on in extras.items() if on)])
 

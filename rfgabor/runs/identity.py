@@ -122,7 +122,7 @@ def own_source() -> str:
 
 
 def _file_digest(key: str, path: Path) -> str:
-    if not path.is_file():
+    if not (path := path.expanduser()).is_file():
         raise InputError(f"{key}={path}: no such file.")
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,5 @@
 """wandb mirrors what is in the run folder: offline unless asked, with no images or patient ids unless asked."""
 
-import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rfgabor.errors import InputError
+from rfgabor.reports.privacy import wandb_settings
 from rfgabor.runs.history import Row
 from rfgabor.settings import Settings
 
@@ -40,7 +40,7 @@ def tracking(settings: Settings, folder: Path, record: Mapping[str, Any], histor
     if own.mode == "disabled":
         yield Tracker()
         return
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    private = wandb_settings(load=True)
     import wandb
 
     for superseded in folder.glob("wandb/offline-run-*"):
@@ -57,14 +57,7 @@ def tracking(settings: Settings, folder: Path, record: Mapping[str, Any], histor
             group=folder.parent.name if (folder.parent / "sweep.json").exists() else settings.name,
             # `seed` and the rest are flat keys to plot against. The canonical settings hold no paths.
             config={**record["axes"], "settings": record["settings"]},
-            settings=wandb.Settings(
-                silent=True,
-                console="off",
-                disable_git=True,
-                disable_code=True,
-                x_disable_meta=True,
-                x_save_requirements=False,
-            ),
+            settings=private,
         )
     except wandb.Error as error:
         raise InputError(f"wandb could not start: {error} Run `wandb login`, or set logger.mode=offline.") from None

@@ -3,13 +3,14 @@
 import os
 from collections import Counter
 
+from rfgabor.data.threads import usable_cores
 from rfgabor.errors import InputError
 
 CPU = ""  # the one "device" of a machine without GPUs
 
 
 def cores() -> int:
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    available = usable_cores()
     return min(available, int(os.environ.get("OMP_NUM_THREADS") or available))
 
 

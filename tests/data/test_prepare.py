@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from rfgabor.data import decode
-from rfgabor.data.check import contact_sheet, describe
 from rfgabor.data.manifest import UNLABELLED, Box, Manifest
+from rfgabor.data.overview import contact_sheet, describe
 from rfgabor.data.prepare import prepare
 from rfgabor.data.preprocess import Preprocess
 from rfgabor.data.settings import DataSettings

@@ -66,12 +66,11 @@ def test_the_foreground_leaves_out_lettering_and_survives_a_blank_image():
 
 
 @pytest.mark.parametrize("fit", ["resize", "pad", "crop"])
-@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
-def test_a_map_over_the_packed_image_returns_to_its_place(fit, dtype, tmp_path):
+def test_a_mask_of_the_packed_image_returns_to_its_place(fit, tmp_path):
     picture = np.zeros((60, 120), np.uint8)
     picture[12:36, 48:72] = 255
     Image.fromarray(picture).save(tmp_path / "image.png")
     pixels, window = Preprocess((30, 30), 1, fit).locate(tmp_path / "image.png")
-    restored = window.restore((pixels[..., 0] > 127).astype(dtype), picture.shape)
+    restored = window.restore((pixels[..., 0] > 127).astype(np.uint8), picture.shape)
     assert ((restored > 0.5) != (picture > 0)).mean() < 0.02
-    assert window.to_source(*window.to_packed(0.3, 0.9)) == pytest.approx((0.3, 0.9))
+    assert window.inverse().to_packed(*window.to_packed(0.3, 0.9)) == pytest.approx((0.3, 0.9))

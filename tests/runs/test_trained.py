@@ -92,6 +92,21 @@ def test_a_sweep_stands_for_the_setting_that_its_report_picks(sweep, tmp_path):
         (run / "run.json").write_text(json.dumps(record))
         (run / "metrics.json").write_text(json.dumps(metrics | {"val/auroc": score}))
     assert [path.parent.name for path in members(tmp_path)] == ["own0", "own1", "own2"]
+    record["settings"]["data.limit"] = 4
+    (run / "run.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match="cannot be ranked"):
+        members(tmp_path)
+
+
+def test_a_segmenter_with_a_fixed_size_predicts_a_folder(train, tmp_path):
+    for number in range(10):
+        paint(tmp_path / f"data/images/{number}.png", number)
+        (tmp_path / "data/masks").mkdir(exist_ok=True)
+        Image.fromarray(np.tri(16, k=number - 5, dtype=np.uint8) * 255).save(tmp_path / f"data/masks/{number}.png")
+    line = "data=folder", f"data.root={tmp_path / 'data'}", "task=segmentation", "data.size=8", "backbone.widths=[2,2]"
+    run = train(tmp_path / "run", *line, base=SMALL).path
+    found = predicted(run, tmp_path / "data/images", tmp_path / "out")
+    assert [Image.open(tmp_path / "out" / row["mask"]).size for row in found.values()] == [(16, 16)] * 10
 
 
 def test_one_picture_gives_one_prediction_and_a_bad_file_costs_only_itself(sweep, tmp_path):
