@@ -11,6 +11,7 @@ from rfgabor.backbones.densenet import DenseBlock
 from rfgabor.backbones.unet import pad_to_multiple
 from rfgabor.errors import InputError
 from rfgabor.nn.plan import ConvFactory, ConvPlan, RegularizerFactory, stage_plans
+from rfgabor.ops.kernels import is_exporting
 
 
 def _unit(conv: nn.Module, width: int, *rest: nn.Module) -> nn.Sequential:
@@ -30,7 +31,7 @@ class _Block(DenseBlock):
     def forward(self, x: Tensor) -> Tensor:
         firsts = [layer[0] for layer in self.values()]  # type: ignore[index]
         convs: list[Any] = [first[0] if isinstance(first, nn.Sequential) else first for first in firsts]
-        if not x.is_cpu or torch.compiler.is_exporting() or any(type(conv) is not nn.Conv2d for conv in convs):
+        if not x.is_cpu or is_exporting() or any(type(conv) is not nn.Conv2d for conv in convs):
             return super().forward(x)
         growth, kernel = convs[0].out_channels, convs[0].kernel_size[0]
         rests = [list(layer.children())[1:] for layer in self.values()]

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rfgabor.errors import InputError
 from rfgabor.nn.plan import ConvFactory, RegularizerFactory, stage_plans
 from rfgabor.nn.regularizer import inside_and_after
+from rfgabor.ops.kernels import is_exporting
 from rfgabor.ops.norm_relu import Chain
 
 
@@ -17,7 +18,7 @@ def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
     """Repeat the bottom and right edges, so that every pooling halves exactly."""
     height, width = x.shape[2:]
     below, beside = ((side + multiple - 1) // multiple * multiple - side for side in (height, width))
-    if not torch.compiler.is_exporting() and below == beside == 0:
+    if not is_exporting() and below == beside == 0:
         return x
     return F.pad(x, (0, beside, 0, below), "replicate")
 

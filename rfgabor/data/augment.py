@@ -56,7 +56,7 @@ class Augment(nn.Module):
         self.dihedral, self.flip, self.rotate, self.shift = dihedral, flip, math.radians(rotate), shift
         self.cutout, self.stain = cutout, stain
         self.register_buffer("stains", torch.tensor(STAINS), persistent=False)
-        self.register_buffer("unmix", torch.tensor(STAINS).inverse(), persistent=False)
+        self.register_buffer("unmix", torch.tensor(STAINS).inverse().contiguous(), persistent=False)  # for NCCL
 
     def forward(self, images: Tensor, draws: Tensor, masks: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         with torch.autocast(images.device.type, enabled=False):

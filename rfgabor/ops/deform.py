@@ -8,6 +8,7 @@ from rfgabor.errors import InputError
 from rfgabor.ops.deform_geometry import Axis
 from rfgabor.ops.deform_grid import exportable_deform_conv
 from rfgabor.ops.deform_op import deform_conv
+from rfgabor.ops.kernels import is_exporting
 
 Pair = int | tuple[int, ...] | list[int]
 
@@ -56,7 +57,7 @@ def modulated_deform_conv2d(
 
 def like(input: Tensor, out: Tensor) -> Tensor:
     """`out` in the memory format of `input`, as a convolution would return it."""
-    if torch.compiler.is_exporting():
+    if is_exporting():
         return out
     last = input.stride(1) == 1 and not input.is_contiguous()
     return out.contiguous(memory_format=torch.channels_last if last else torch.contiguous_format)
@@ -115,7 +116,7 @@ def _convolve(
         raise InputError(f"deform_conv2d: input ({input.dtype}) and weight ({weight.dtype}) need one floating type.")
     taps = y.kernel * x.kernel
     single = weight.shape[1] == channels and offset.shape[1] == 2 * taps
-    exporting = torch.compiler.is_exporting()
+    exporting = is_exporting()
     multiply_first = single and not exporting and _multiply_first(channels, weight.shape[0], y, x, device == "cpu")
     # Folding the mix into the kernel gives one wide product, which takes groups and suits tensor cores.
     fold = exporting or device != "cpu" or not single

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rfgabor.ops.kernels import TOLERANCES, hooked, learning_norm, require_close, use_kernel
+from rfgabor.ops.kernels import TOLERANCES, hooked, is_exporting, learning_norm, require_close, use_kernel
 
 BOTTLENECK = {"norm1": nn.BatchNorm2d, "relu1": nn.ReLU, "conv1": nn.Conv2d, "norm2": nn.BatchNorm2d, "relu2": nn.ReLU}
 
@@ -40,7 +40,7 @@ def dense_block(x: Tensor, layers: Sequence[nn.Module], fused: bool = False) -> 
 
     `fused` asks for the kernels. They serve training on a GPU; anything else runs the modules, to the same result.
     """
-    if fused and torch.is_grad_enabled() and not torch.compiler.is_exporting() and not torch.jit.is_tracing():
+    if fused and torch.is_grad_enabled() and not is_exporting() and not torch.jit.is_tracing():
         return _fused_if_possible(x, layers)
     for layer in layers:
         x = torch.cat([x, layer(x)], 1)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rfgabor.errors import InputError
+from rfgabor.ops.kernels import is_exporting
 
 # Channels in one block of the Gabor stage: a vector register's worth, or a tensor-core tile's.
 CPU_BLOCK, GPU_BLOCK = (16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8), 64
@@ -42,7 +43,7 @@ def gabor_stage(maps: Tensor, filters: Tensor) -> Tensor:
     together = max([n for n in range(1, most + 1) if count % n == 0])
     blocks, eye = count // together, torch.eye(together, device=filters.device, dtype=filters.dtype)
     kernel = (eye[:, None, :, None, None, None] * filters[:, None]).flatten(2, 3).flatten(0, 1)
-    if not cpu or torch.compiler.is_exporting():
+    if not cpu or is_exporting():
         return F.conv2d(maps, kernel.repeat(blocks, 1, 1, 1), padding=(top, left), groups=blocks)
     # oneDNN is slow at groups. With channels last, a pixel's blocks can pass for neighbours in a dilated row.
     row = maps.permute(0, 2, 3, 1).unflatten(3, (blocks, together * scales)).flatten(2, 3).permute(0, 3, 1, 2)

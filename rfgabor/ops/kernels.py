@@ -27,6 +27,11 @@ def fusing() -> Iterator[None]:
         _fusing.reset(token)
 
 
+def is_exporting() -> bool:
+    """Under `torch.compile`, torch 2.11's own answer is always yes."""
+    return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
+
+
 def is_fusing() -> bool:
     """Their sums are atomic, in an order that varies."""
     return not torch.compiler.is_compiling() and _fusing.get() and not torch.are_deterministic_algorithms_enabled()

@@ -39,8 +39,13 @@ def codes_from(draws: Tensor, rate: float | Tensor, count: int) -> Tensor:
     return torch.where(draws < rate, (draws / rate * count).clamp(max=count - 1), 0).to(torch.uint8)
 
 
+def triton_works(device: torch.device) -> bool:
+    """Judged by our simplest kernel."""
+    return use_kernel(_self_test, device)
+
+
 def _has_kernel(x: Tensor) -> bool:
-    return not x.is_complex() and x.dtype != torch.bool and use_kernel(_self_test, x.device)
+    return not x.is_complex() and x.dtype != torch.bool and triton_works(x.device)
 
 
 def _portable(x: Tensor, codes: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import pytorch_lightning as pl
@@ -16,6 +17,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from rfgabor.backbones.densenet import fuse
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.feed import Feed
+from rfgabor.ops.rotaflip import triton_works
 from rfgabor.runs.epochs import Epochs
 from rfgabor.runs.graph import GraphedStrategy
 
@@ -28,6 +30,8 @@ def fit(epochs: Epochs, dataset: Dataset) -> None:
     """Train the epochs that are left, if any. Afterwards `epochs.batches` is ready for scoring."""
     settings, hardware, task = epochs.settings, epochs.hardware, epochs.task
     trainer = _trainer(epochs)
+    if hardware.compile and settings.trainer.compile == "auto" and not triton_works(trainer.strategy.root_device):
+        hardware = replace(hardware, compile=False)
     feed = Feed(dataset, trainer.strategy.root_device, settings.data.resident)
     if hardware.fast:
         task.use_channels_last()

@@ -124,6 +124,7 @@ def test_a_step_runs_there(configure, tiny, device, line, resident):
     settings = configure(*tiny, *line.split())
     task, _ = new_task(settings, dataset := prepare(settings.data))
     task.to(there := device()).use_channels_last()
+    assert all(buffer.is_contiguous() for buffer in task.buffers())  # or NCCL refuses to send it
     batches = task.batches(Feed(dataset, there, resident))
     calibrate(task, batches.training(0, 0, 4), 1)
     task.training_step(next(iter(batches.training(0, 0, 4))))["loss"].backward()
