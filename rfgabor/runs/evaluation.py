@@ -55,7 +55,12 @@ def evaluate(run: Path, asked: Settings, keys: Collection[str], output: Path | N
     settings = parse(Settings, overlay(config, asked, [*keys, "trainer.accelerator", "trainer.devices"]))
 
     dataset = None if elsewhere else prepare(settings.data)
-    if dataset is None or dataset.fingerprint != record["data"] or any(key.startswith("data.") for key in keys):
+    if (
+        dataset is None
+        or dataset.fingerprint != record["data"]
+        or any(key.startswith("data.") for key in keys)
+        or set(dataset.ids[dataset.rows("test")].tolist()) != folder.listed("test")  # another release drew them
+    ):
         dataset = _unseen(dataset or prepare(settings.data, spec.preprocess), folder)
     task.check(dataset)
     dataset = _in_class_order(dataset, spec)

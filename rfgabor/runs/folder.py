@@ -1,5 +1,6 @@
 """A run's folder: whose it is, and whether it has finished."""
 
+import csv
 import json
 import logging
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rfgabor.errors import InputError
-from rfgabor.files import write_text
+from rfgabor.files import unescape, write_text
 from rfgabor.runs.identity import Identity
 
 FORMAT = 1  # of run.json, and with it of the folder
@@ -43,6 +44,11 @@ class RunFolder:
         if version > FORMAT:
             raise InputError(f"{self.path} was written by a newer rfgabor (format {version}). Upgrade to open it.")
         return record
+
+    def listed(self, split: str, column: str = "id") -> set[str]:
+        """The ids or the groups of a split."""
+        with self.splits.open(newline="", encoding="utf-8") as file:
+            return {unescape(row[column]) for row in csv.DictReader(file) if row["split"] == split}
 
     def conflict(self, identity: Identity) -> str | None:
         """Why this run may not use the folder. Another run that never got to a checkpoint has nothing to lose."""

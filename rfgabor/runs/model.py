@@ -106,11 +106,10 @@ def build(settings: Settings, spec: Spec, weights: Mapping[str, torch.Tensor] | 
     return task
 
 
-def new_task(
-    settings: Settings, dataset: Dataset, weights: Mapping[str, torch.Tensor] | None = None
-) -> tuple[Task, Spec]:
-    """A task for `dataset`, refused now if it could not train on it."""
-    spec = Spec.of(dataset)
+def new_task(settings: Settings, dataset: Dataset, last: Mapping[str, Any] | None = None) -> tuple[Task, Spec]:
+    """A task for `dataset`, refused now if it could not train on it. `last` is a checkpoint to go on from."""
+    spec = replace(Spec.of(dataset), stages=last["spec"].get("stages") if last else None)
+    weights = last.get("unaveraged", last["state_dict"]) if last else None
     task = build(settings, spec, weights)
     task.check(dataset)
     _check_settings(settings, dataset, task)

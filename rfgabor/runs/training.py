@@ -1,6 +1,5 @@
 """The part of a job that needs torch: build the model, go on from last.ckpt, and write the results."""
 
-import csv
 import logging
 import math
 import secrets
@@ -15,7 +14,7 @@ from rfgabor import __version__
 from rfgabor.data.dataset import Dataset
 from rfgabor.data.manifest import SPLITS
 from rfgabor.errors import InputError
-from rfgabor.files import atomic, unescape, write_csv, write_json, write_text
+from rfgabor.files import atomic, write_csv, write_json, write_text
 from rfgabor.reports.run_figures import plot_curves
 from rfgabor.runs import checkpoint, history
 from rfgabor.runs.epochs import Epochs, publish
@@ -48,8 +47,10 @@ class Training:
         self.last = checkpoint.load(folder.last) if folder.last.exists() else {}
         if self.last and not folder.holds(identity):
             self._check_resume()
+        if self.last and self.last["config"]["optimizer"]["_target_"] != settings.optimizer.target:
+            self.last["optimizer"] = None
         try:
-            self.task, self.spec = new_task(settings, dataset, self.last.get("unaveraged", self.last.get("state_dict")))
+            self.task, self.spec = new_task(settings, dataset, self.last)
         except RuntimeError as error:
             if "state_dict" not in str(error):
                 raise
@@ -104,16 +105,14 @@ class Training:
             raise InputError(
                 f"best.ckpt was chosen with trainer.monitor={before['trainer']['monitor']}. Resume with that."
             )
-        with self.folder.splits.open(newline="", encoding="utf-8") as file:
-            seen = {unescape(row["group"]) for row in csv.DictReader(file) if row["split"] == "train"}
-        held_out = self.dataset.groups[(self.dataset.splits == "val") | (self.dataset.splits == "test")]
-        if leaked := seen.intersection(held_out.tolist()):
+        held_out = np.isin(self.dataset.splits, ("val", "test"))
+        names = {"id": self.dataset.ids, "group": self.dataset.groups}  # the grouping itself may have changed
+        shared = (self.folder.listed("train", key) & set(names[key][held_out].tolist()) for key in names)
+        if leaked := set.union(*shared):
             raise InputError(
                 f"{self.folder.path} has trained on {min(leaked)}, which would now be scored. "
                 "Resume with its data and split settings, or start a new run."
             )
-        if before["optimizer"]["_target_"] != self.settings.optimizer.target:
-            self.last["optimizer"] = None
 
     def _claim(self) -> dict[str, Any]:
         folder, dataset, identity = self.folder, self.dataset, self.identity
@@ -157,7 +156,7 @@ class Training:
         log.info("Run: %s%s", self.folder.path, f", resuming after epoch {self.last['epoch']}" if self.last else "")
         for change in record["changes"]:
             log.info("Changed after epoch %d: %s", change["after_epoch"], "; ".join(change["differences"]))
-        log.info("Data: %s; %d classes; split by %s", counts, len(self.spec.classes), self.dataset.grouped_by)
+        log.info("Data: %s; %s; split by %s", counts, self.dataset.about_classes, self.dataset.grouped_by)
         log.info("Model: %s", self.task.summary)
 
     def _finish(self, epochs: Epochs, tracker: Tracker) -> None:

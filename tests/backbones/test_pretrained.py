@@ -83,6 +83,14 @@ def test_a_download_is_checked_and_cached(tmp_path, monkeypatch):
     torch.testing.assert_close(model.state_dict(), source.state_dict())
 
 
+def test_a_converted_last_stage_resumes(train, tmp_path):
+    torch.save(DenseNet(depths=(1, 1), growth=4, stem="cifar").state_dict(), tmp_path / "w.pth")
+    line = "conv=dconv", f"backbone.pretrained={tmp_path / 'w.pth'}"
+    run = train(tmp_path / "run", *line, "trainer.max_epochs=1")
+    last = torch.load(train(None, *line, f"resume={run.path}").last)
+    assert (last["epoch"], last["spec"]["stages"]) == (2, [2])
+
+
 def test_a_trunk_alone_is_loaded_and_frozen_so_the_rest_may_have_any_width(file):
     model, stored = small(3, ConvPlan(DGConv2d, None, "matched", 4), pretrained=file, trunk=2), torch.load(file)
     assert model.stages == [3, 4] and model.out_channels == 32

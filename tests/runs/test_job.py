@@ -119,6 +119,14 @@ def test_the_fast_path_computes_what_the_plain_one_does_and_resumes_on_it(
     same_weights(plain.last, mixed.last, atol=2e-4, rtol=1e-3)
 
 
+def test_an_interrupted_change_of_optimizer_still_starts_it_fresh(train, copy, monkeypatch):
+    line = f"resume={copy.path}", "optimizer=nadam", "trainer.max_epochs=3"
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("rfgabor.runs.training.fit", lambda *_: 1 / 0)
+        train(None, *line)
+    assert "mu_product" in checkpoint.load(train(None, *line).last)["optimizer"]["head.weight"]
+
+
 def test_the_weight_average_is_what_is_scored_and_it_resumes(train, tmp_path, same_weights):
     line = "trainer.average=1", "optimizer.schedule=constant"
     whole, parts = train(tmp_path / "whole", *line), train(tmp_path / "parts", *line, "trainer.max_epochs=1")

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 import rfgabor
+from rfgabor.data import prepare
 from rfgabor.errors import InputError
 from rfgabor.runs import checkpoint
 from rfgabor.runs.evaluation import evaluate
@@ -161,6 +162,13 @@ def test_evaluating_moved_data_leaves_out_what_was_learned_from(configure, sweep
         )
     with pytest.raises(InputError, match="all of this data"):
         evaluated(configure, sweep / "0", tmp_path / "out", "data.fold=2")
+
+
+def test_a_split_that_is_now_drawn_otherwise_cannot_leak(configure, sweep, tmp_path, monkeypatch):
+    draw = prepare.draw_splits
+    monkeypatch.setattr(prepare, "draw_splits", lambda *rest: draw(*rest[:3], rest[3].model_copy(update={"fold": 2})))
+    with pytest.raises(InputError, match="all of this data"):
+        evaluated(configure, sweep / "0", tmp_path / "out")
 
 
 def test_other_data_is_scored_in_the_training_class_order(configure, sweep, tmp_path):
