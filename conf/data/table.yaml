@@ -6,4 +6,5 @@ root: null  # the images' folder, if it is not the table's
 classes: null  # their order, such as [normal,tumor]; with masks, their names, background first
 multilabel: false  # true reads the labels as findings even though no cell joins several with |
 sheet: null  # needed only if several sheets look like the table
+background: null  # of grey masks: black or white; needed only if their borders are white
 mask_kind: classes  # or edges: thin lines, in either polarity

@@ -94,6 +94,12 @@ def leaks(manifest: Manifest, pairs: list[tuple[int, int]], relation: str) -> li
     ]
 
 
+def warn_of_conflicts(manifest: Manifest, pairs: list[tuple[int, int]]) -> None:
+    if pairs:
+        first = " and ".join(where(manifest, sample) for sample in pairs[0])
+        log.warning("%d identical images have different labels, such as %s", len(pairs), first)
+
+
 def absent_classes(manifest: Manifest, splits: NDArray[np.str_], validation: bool, limited: bool) -> list[str]:
     labels, classes, problems = manifest.labels, manifest.classes, []
     if labels is not None and labels.ndim == 1 and len(classes) < 2:

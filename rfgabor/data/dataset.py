@@ -37,6 +37,12 @@ class Dataset:
     digests: tuple[NDArray[np.int64], NDArray[np.uint64]] | None = None
     edges: bool = False  # the masks are thin cell edges
 
+    @property
+    def about_classes(self) -> str:
+        binary = self.labels is not None and self.labels.ndim == 1 and len(self.classes) == 2
+        positive = f", of which {self.classes[-1]} is the positive one"
+        return f"{len(self.classes)} classes{positive * binary}"
+
     def rows(self, split: str) -> NDArray[np.int64]:
         return np.flatnonzero(self.splits == split)
 

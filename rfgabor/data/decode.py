@@ -37,6 +37,7 @@ class Note:
     step: int = 1
     window: Sequence[float] = ()
     codes: Sequence[int] = ()
+    patient: str = ""
 
 
 def progress(what: str, total: int) -> "tqdm[Any]":
@@ -61,10 +62,9 @@ def decode_one(manifest: Manifest, index: int, preprocess: Preprocess) -> tuple[
     try:
         if isinstance(manifest.images, Store):
             pixels = manifest.images.take(np.array([index]))[0]
-            bits = 8 * pixels.itemsize
+            bits, patient = 8 * pixels.itemsize, ""
         else:
-            picture = read_image(manifest.images[index])
-            pixels, bits = picture.pixels, picture.bits
+            pixels, bits, patient = read_image(manifest.images[index])
         shaped = preprocess.shape(pixels, bits)
         arrays, found = [shaped.pixels], []
         if manifest.masks is not None:
@@ -74,7 +74,7 @@ def decode_one(manifest: Manifest, index: int, preprocess: Preprocess) -> tuple[
             arrays.append(geometry.nearest(codes, shaped.window, shaped.pixels.shape[:2], masks.OUTSIDE))
     except InputError as error:
         return Note(str(error)), []
-    return Note("", shaped.pixels.shape, bits, shaped.peak, shaped.step, shaped.window, found), arrays
+    return Note("", shaped.pixels.shape, bits, shaped.peak, shaped.step, shaped.window, found, patient), arrays
 
 
 def decode(manifest: Manifest, lots: dict[Path, range], preprocess: Preprocess) -> list[Note]:

@@ -21,7 +21,8 @@ def dicom_header(file: BinaryIO) -> Header:
         file.seek(0)
         return _decode(dcmread(file, force=True), display)
 
-    return Header(header.Rows, header.Columns, int(header.get("NumberOfFrames") or 1) > 1, decode)
+    several, patient = int(header.get("NumberOfFrames") or 1) > 1, str(header.get("PatientID") or "")
+    return Header(header.Rows, header.Columns, several, decode, patient=patient)
 
 
 def _decode(dicom: Dataset, display: bool) -> Samples:

@@ -13,9 +13,10 @@ import numpy as np
 from rfgabor.data.images import relative_images
 from rfgabor.data.labels import class_names, single_labels
 from rfgabor.data.locate import existing_folder
-from rfgabor.data.manifest import Manifest
+from rfgabor.data.manifest import Background, Manifest
 from rfgabor.data.naming import one_spelling, patients_by_pattern, split_named
 from rfgabor.data.pairing import Pairing, pair_files
+from rfgabor.data.tables import fold
 from rfgabor.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -38,28 +39,25 @@ def folder(
     subfolders: Subfolders = None,
     use_masks: bool = True,
     mask_kind: Literal["classes", "edges"] = "classes",
+    background: Background = None,
 ) -> Manifest:
     top = existing_folder(root, "a folder for each class, or images/ and masks/")
-    if subfolders not in (None, "patients", "bags", "ignore"):
-        raise InputError(f"data.subfolders must be patients, bags or ignore, but is {subfolders!r}.")
     if not (paths := relative_images(top)):
         raise InputError(f"data.root: {top} holds no PNG, JPEG, TIFF, BMP or DICOM image.")
-    pairing = pair_files(paths, allow_missing or not use_masks)
+    pairing = pair_files(paths, allow_missing)
     if pairing and use_masks:
+        if pairing.left_out:
+            log.warning(
+                "Left out %d files without a partner. The first is %s.", len(pairing.left_out), pairing.left_out[0]
+            )
         manifest = _with_masks(top, pairing, patient_pattern, subfolders)
-        return replace(manifest, classes=class_names(classes), mask_kind=check_mask_kind(mask_kind))
+        return replace(manifest, classes=class_names(classes), mask_kind=mask_kind, background=background)
     if mask_kind != "classes":
         raise InputError(
             f"data.root: {top} holds no masks that pair with images. Name them images/a.png and masks/a.png, or "
             "a.png and a_mask.png."
         )
     return _with_classes(top, pairing.images if pairing else paths, patient_pattern, subfolders, classes)
-
-
-def check_mask_kind(kind: Literal["classes", "edges"]) -> Literal["classes", "edges"]:
-    if kind not in ("classes", "edges"):
-        raise InputError(f"data.mask_kind must be classes or edges, but is {kind!r}.")
-    return kind
 
 
 def _with_masks(top: Path, pairing: Pairing, pattern: str | None, subfolders: Subfolders) -> Manifest:
@@ -74,6 +72,9 @@ def _with_masks(top: Path, pairing: Pairing, pattern: str | None, subfolders: Su
     ]
     rois = [top / pair.roi if pair.roi else None for pair in pairing.pairs]
     groups, problems = _patients(places, pattern, subfolders)
+    if {"train", ""} <= {place.split for place in places}:  # beside train/, it may well be meant for testing
+        stray = next(place.path for place in places if not place.split)
+        problems.append(f"{stray}: not under train/, val/ or test/, as other images are. Rename its folder or move it.")
     return Manifest(
         ids=[pair.image for pair in pairing.pairs],
         images=[top / pair.image for pair in pairing.pairs],
@@ -103,6 +104,8 @@ def _with_classes(
                 f"{name}: this bag holds several patients ({', '.join(found[:3])}). Check data.patient_pattern."
             )
     labels = single_labels([places[i].label for i in firsts], list(samples), classes)
+    if classes is None and (named := [name for name in labels.classes if fold(name) in ("images", "imgs", "img")]):
+        problems.append(f"{top / named[0]} would be a class. Put masks in masks/, or list the classes in data.classes.")
     return Manifest(
         ids=list(samples),
         images=[top / places[i].path for members in samples.values() for i in members],
@@ -125,7 +128,7 @@ def _read_places(top: Path, paths: list[str]) -> tuple[list[_Place], list[str]]:
     )
     start = int(wrapped and not any(split_named(names[0]) for names in distinct))
     split_first = any(split_named(names[start]) for names in distinct if names[start:])
-    split_second = not split_first and all(names[1:] and split_named(names[1]) for names in distinct)
+    split_second = not split_first and {bool(split_named(names[1])) for names in distinct if names[1:]} == {True}
 
     places, strays = [], defaultdict(list)
     for path, all_names in folders.items():

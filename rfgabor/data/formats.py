@@ -28,6 +28,7 @@ class Header(NamedTuple):
     several_frames: bool
     decode: Callable[[bool], Samples]  # True: for display. False: stored numbers, which in a mask are classes.
     orientation: int = 1
+    patient: str = ""
 
 
 def without_suffix(name: str) -> str:

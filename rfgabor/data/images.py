@@ -31,6 +31,7 @@ _UPRIGHT: dict[int, Callable[[NDArray[Any]], NDArray[Any]]] = {
 class Picture(NamedTuple):
     pixels: NDArray[Any]  # (H, W, C), uint8 or uint16; C is 1 for a grey picture, even in an RGB file, and otherwise 3
     bits: int  # 8 to 16: white is 2**bits - 1
+    patient: str = ""  # as a DICOM header names them
 
 
 def read_image(path: Path) -> Picture:
@@ -43,7 +44,8 @@ def read_image(path: Path) -> Picture:
         values = np.rint(values * (alpha / np.float32(2**bits - 1))[..., None]).astype(values.dtype)
     if bits < 8:
         values, bits = np.rint(values * (255 / (2**bits - 1))), 8
-    return Picture(np.require(_fewest_channels(values), np.uint8 if bits == 8 else np.uint16, ["C", "W"]), bits)
+    pixels = np.require(_fewest_channels(values), np.uint8 if bits == 8 else np.uint16, ["C", "W"])
+    return Picture(pixels, bits, header.patient)
 
 
 def read_mask(path: Path) -> NDArray[np.int32]:
@@ -98,7 +100,7 @@ def _walk(folder: Path, prefix: str, above: frozenset[str]) -> Iterator[str]:
         entries = sorted(listing, key=lambda entry: entry.name)
     for entry in entries:
         name = entry.name.lower()
-        if name.startswith(".") or name in _SYSTEM_NAMES:
+        if name.startswith(".") or name in _SYSTEM_NAMES or name == "contact_sheet.png":  # the check's own
             continue
         _, dot, suffix = name.rpartition(".")
         if entry.is_dir():

@@ -17,14 +17,17 @@ log = logging.getLogger(__name__)
 MAX_CLASSES = 1000
 _NO_FINDING = {"nofinding", "nofindings", "none"}
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_NEGATION = re.compile(r"(no|non|not|without)[\W_]")
+_NEGATIONS = ("no", "non", "not", "without", "un")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[^\W_a-z]+(?![a-z])")  # NonDemented is two
+_HEALTHY = {"normal", "normals", "healthy", "control", "controls"}
 _ZERO, _ONE = (
     {"0", "no", "n", "false", "neg", "negative", "absent"},
     {"1", "yes", "y", "true", "pos", "positive", "present"},
 )
 # Of two classes, the one with the higher rank is the positive one. Any other name has rank 0.
 _RANKS = {
-    **dict.fromkeys([*_ZERO, *_NO_FINDING, "normal", "healthy", "control", "controls", "background", "wildtype"], -2),
+    **dict.fromkeys(_HEALTHY, -4),
+    **dict.fromkeys([*_ZERO, *_NO_FINDING, "background", "wildtype"], -2),
     **dict.fromkeys(["benign", "low", "lowgrade", "mild", "other", "others", "nevus", "uninfected"], -1),
     **dict.fromkeys([*_ONE, "abnormal", "tumor", "tumour", "cancer", "malignant", "disease", "diseased", "case"], 1),
 }
@@ -63,7 +66,7 @@ def single_labels(names: Sequence[str | None], origins: Sequence[str], classes: 
     keys = {_key(name) for name in ordered}
     for name in ordered if classes is None else ():
         parts = re.split("[;,]", name)
-        if len(parts) > 1 and any(_key(part) in keys for part in parts):
+        if len(parts) > 1 and (name.startswith("[") or any(_key(part) in keys for part in parts)):
             problems.append(
                 f"{origins[names.index(name)]}: {name!r} looks like several labels. Join them with |, or list the "
                 "classes in data.classes if it is one."
@@ -116,11 +119,15 @@ def _key(name: str) -> str:
 
 
 def _rank(name: str, names: Iterable[str]) -> int:
-    key = name_key(name)
-    negates_other = any(key == prefix + name_key(other) for other in names for prefix in ("no", "non", "not", "un"))
-    if negates_other or _NEGATION.match(name.casefold()):
-        return -3
-    return _RANKS.get(key, 0)
+    if name.endswith(("+", "-")):  # HER2+ and HER2-, or the scores 1+ and 2+
+        return -3 if name.endswith("-") else 0
+    key, words = name_key(name), [word.casefold() for word in _WORD.findall(name)]
+    known = {*map(name_key, names), *(word for word in _RANKS if len(word) > 3)}
+    for prefix in _NEGATIONS:
+        rest = key.removeprefix(prefix)
+        if rest != key and (rest in known or (words[:1] == [prefix] and rest)):
+            return 1 if _RANKS.get(rest, 0) < 0 else -3  # what is not benign is the finding
+    return _RANKS.get(key, -4 if _HEALTHY.intersection(words) else 0)
 
 
 def _index(counts: Counter[str], classes: Sequence[Any] | None) -> tuple[list[str], dict[str, int]]:

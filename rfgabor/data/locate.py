@@ -72,7 +72,14 @@ class ImageFinder:
         by_name, by_number = self._index
         found = by_name.get(base) or by_number.get(base, [])
         if folder:
-            found = [path for path in found if f"/{fold(path).rpartition('/')[0]}".endswith(f"/{folder}")]
+            homes = {path: f"/{fold(path).rpartition('/')[0]}" for path in found}
+            found = [path for path in found if homes[path].endswith(f"/{folder}")]
+            if not found and re.match(r"/|[a-z]:/", f"{folder}/"):  # a whole path, from another machine
+                found = [
+                    path
+                    for path in homes
+                    if folder.endswith(homes[path] if "/" in path else f"/{fold(self.root.name)}")
+                ]
         # The table's "a" is images/a.png in one column and masks/a.png in another, and never the other way round.
         if len(found) > 1 or (found and not folder and self._has_masks):
             fitting = [path for path in found if role_of(path) == role]
@@ -95,8 +102,8 @@ class ImageFinder:
         for path in self._paths:
             for name in _names(fold(path)):
                 by_name[name].append(path)
-                if name.startswith("0") and name.isdigit():  # a spreadsheet turns the id 007 into 7
-                    by_number[name.lstrip("0") or "0"].append(path)
+                if name.startswith("0") and without_suffix(name).isdigit():  # a spreadsheet turns the id 007 into 7
+                    by_number[re.sub(r"^0+(?=\d)", "", name)].append(path)
         return by_name, by_number
 
 

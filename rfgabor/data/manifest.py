@@ -12,6 +12,8 @@ from rfgabor.data.store import Store
 SPLITS = ("train", "val", "test")
 UNLABELLED = 255  # in a packed mask: a pixel outside the region, kept out of loss and scores
 
+Background = Literal["black", "white"] | None
+
 
 @dataclass(frozen=True)
 class Box:
@@ -43,3 +45,4 @@ class Manifest:
     origins: list[str] | None = None  # such as "labels.csv row 12", for messages
     problems: list[str] = field(default_factory=list)  # found while listing; reported together with the data check's
     trusted_splits: bool = False  # a publisher's splits: identical images across them are logged, not refused
+    background: Background = None  # of grey masks; None is black, unless the masks look otherwise

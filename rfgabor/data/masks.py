@@ -102,13 +102,21 @@ def _edges(codes: Codes, inside: NDArray[np.bool_], path: Path) -> Codes:
     return np.where(inside, bright if share < 0.5 else ~bright, np.int32(OUTSIDE))
 
 
-def class_table(found: list[list[int]], names: list[str], kind: str, first: Path) -> tuple[dict[int, int], list[str]]:
+def class_table(
+    found: list[list[int]], names: list[str], kind: str, first: Path, background: str | None = None
+) -> tuple[dict[int, int], list[str]]:
     """Each code's class, and the classes' names, given the codes found in each mask and the `first` mask's file."""
     marks = [set(codes) - {OUTSIDE, 0} for codes in found]
     codes = sorted({code for codes in found for code in codes} - {OUTSIDE})
     table = {OUTSIDE: UNLABELLED}
     if len(codes) < 2:
         raise InputError("All masks hold one and the same value, so there is nothing to learn: check the mask files.")
+    if background == "white":
+        if codes[-1] >= COLOUR:
+            raise InputError("data.background=white is for grey masks, and these have colours. Leave it out.")
+        return _in_order(codes[::-1], names)
+    if len(names) == 2 and len(codes) > 3 and codes[-1] == 255:  # the greys of a resized outline
+        return table | {code: int(code > 127) for code in codes}, names
     # 1, white and one colour all say "yes", as long as no mask holds two of them.
     spellings = set(codes[:-1] if codes[-1] >= COLOUR else codes) <= ON | {0}
     if spellings and codes[0] == 0 and all(len(mark) < 2 for mark in marks) and len(names) < 3:
@@ -117,18 +125,35 @@ def class_table(found: list[list[int]], names: list[str], kind: str, first: Path
     if len(codes) > 2 and codes[-1] == 255 and codes[-2] < 32 and len(names) != len(codes):
         log.info("Masks number their classes from 0, so pixels of 255 count as unlabelled")
         table[codes.pop()] = UNLABELLED
-    if len(codes) > MAX_CLASSES:
-        raise InputError(f"The masks hold {len(codes)} values, and the limit is {MAX_CLASSES}: use one for each class.")
     if codes[-1] < len(names):
         return table | {code: code for code in codes}, names
     if codes[-1] >= COLOUR and set(codes) <= set(palette := _palette(first)):
-        codes[1:] = sorted(codes[1:], key=palette.index)
+        plain = codes[0] if codes[0] in (0, 255) else None  # black or white is the background at any index
+        codes.sort(key=lambda code: -1 if code == plain else palette.index(code))
+        if len(codes) > 2 and palette.index(codes[-1]) == 255 and len(names) != len(codes):
+            log.info("The palette's last colour counts as unlabelled")
+            table[codes.pop()] = UNLABELLED
+    ordered, names = _in_order(codes, names)
+    return table | ordered, names
+
+
+def _in_order(codes: list[int], names: list[str]) -> tuple[dict[int, int], list[str]]:
+    if len(codes) > MAX_CLASSES:
+        raise InputError(f"The masks hold {len(codes)} values, and the limit is {MAX_CLASSES}: use one for each class.")
+    if not names and len(codes) == 5 and all(abs(code - 64 * n) < 2 for n, code in enumerate(codes)):
+        log.warning("Masks have five evenly spaced greys. If they are two classes, resized, name two in data.classes")
     titles = [f"#{code - COLOUR:06x}" if code >= COLOUR else str(code) for code in codes]
     if names and len(names) != len(codes):
         raise InputError(f"The data names {len(names)} classes, but its masks hold the values {', '.join(titles)}.")
     names = names or ["background", *(titles[1:] if len(codes) > 2 else ["foreground"])]
     log.info("Mask values are read as %s", ", ".join(f"{a} = {b}" for a, b in zip(titles, names, strict=True)))
-    return table | {code: index for index, code in enumerate(codes)}, names
+    return {OUTSIDE: UNLABELLED} | {code: index for index, code in enumerate(codes)}, names
+
+
+def count_white_rim(codes: NDArray[Any]) -> NDArray[np.int64]:
+    """How many of the outermost pixels are white, and how many there are."""
+    rim = np.concatenate([codes[0], codes[-1], codes[:, 0], codes[:, -1]])
+    return np.array([(rim == 255).sum(), len(rim)])
 
 
 def to_classes(codes: NDArray[Any], table: dict[int, int]) -> NDArray[np.uint8]:

@@ -36,6 +36,7 @@ def describe(dataset: Dataset) -> str:
     size = "{}×{}".format(*how.size) if how.size else "at their own sizes"
     kind = f"{'grey' if how.channels == 1 else 'colour'}, {8 * dataset.pixels.dtype.itemsize}-bit"
     head = f"Images {size}, {kind}, {dataset.pixels.nbytes / 1e6:,.1f} MB; grouped by {dataset.grouped_by}"
+    head += f"; {dataset.about_classes}"
     return "\n".join([head, *(row[0].ljust(width) + "".join(cell.rjust(10) for cell in row[1:]) for row in table)])
 
 

@@ -17,7 +17,7 @@ from rfgabor.data import masks
 from rfgabor.data.cache import cache_root, cached, code_key, key_of, locked, need_space, stamp
 from rfgabor.data.decode import Note, decode, decode_one, plan_lots, progress
 from rfgabor.data.images import MAX_SIDE, image_size
-from rfgabor.data.manifest import Manifest
+from rfgabor.data.manifest import UNLABELLED, Manifest
 from rfgabor.data.preprocess import Preprocess, white_for
 from rfgabor.data.settings import DataSettings
 from rfgabor.data.store import Part, Store
@@ -44,6 +44,7 @@ class Packed:
     sizes: NDArray[np.int64] | None = None
     classes: list[str] | None = None  # of the masks
     mask_digests: NDArray[np.uint64] | None = None
+    patients: NDArray[np.str_] | None = None  # from the files' headers
 
 
 class Unreadable(InputError):
@@ -73,7 +74,7 @@ def pack(manifest: Manifest, settings: DataSettings, trained: Preprocess | None 
 
     code = code_key("images", "formats", "dicom", "geometry", "preprocess", "masks", "decode", "pack")
     asked = trained or (settings.size, settings.fit, settings.foreground, settings.channels)
-    key = key_of(code, asked, stamps, manifest.mask_kind, manifest.masks and manifest.classes)
+    key = key_of(code, asked, stamps, manifest.mask_kind, manifest.masks and (manifest.classes, manifest.background))
 
     def build(folder: Path) -> None:
         shaping = trained or _geometry(manifest, settings)
@@ -212,12 +213,14 @@ def _assemble(
     classes = None
     if manifest.masks and segmented:
         found = [list(note.codes) for note in notes]
-        table, classes = masks.class_table(found, manifest.classes, manifest.mask_kind, manifest.masks[0])
+        table, classes = masks.class_table(
+            found, manifest.classes, manifest.mask_kind, manifest.masks[0], manifest.background
+        )
     area = sum(math.prod(note.shape[:2]) for note in notes)
     need_space(folder.parent, area * (preprocess.channels * np.dtype(preprocess.dtype).itemsize + segmented), SMALLER)
 
     digests, mask_digests = np.zeros((2, len(notes)), np.uint64)
-    blank = np.zeros(len(notes), bool)
+    blank, rim = np.zeros(len(notes), bool), np.zeros(2, np.int64)
     with (
         (folder / "pixels").open("wb") as pixel_file,
         (folder / "masks").open("wb") as mask_file,
@@ -240,13 +243,22 @@ def _assemble(
                         mask = masks.to_classes(codes, table)
                         mask_digests[index] = _digest(mask)
                         mask_file.write(mask.tobytes())
+                        rim += masks.count_white_rim(codes)
             bar.update(len(rows))
     if problems:
         raise Unreadable(problems, digests, blank)
+    if not manifest.background and rim[0] > 0.95 * rim[1] and table[255] not in (0, UNLABELLED):
+        raise InputError(
+            "The masks are white all around their borders. If white is the background, set data.background=white; "
+            "if it is a class, data.background=black."
+        )
 
     sizes = np.array([note.shape[:2] for note in notes], np.int64)
     windows = np.array([note.window for note in notes], np.float64)
-    np.savez(
-        folder / "arrays.npz", digests=digests, blank=blank, sizes=sizes, windows=windows, mask_digests=mask_digests
-    )
+    found_in_files: dict[str, Any] = {
+        "sizes": sizes,
+        "windows": windows,
+        "patients": np.array([note.patient for note in notes], str),
+    }
+    np.savez(folder / "arrays.npz", digests=digests, blank=blank, mask_digests=mask_digests, **found_in_files)
     (folder / "about.json").write_text(json.dumps({"preprocess": preprocess.to_dict(), "classes": classes}))

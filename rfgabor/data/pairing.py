@@ -1,6 +1,5 @@
 """Pairing images with their masks and regions by name: images/a.png with masks/a.png, or a.png with a_mask.png."""
 
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,8 +8,6 @@ from typing import NamedTuple
 
 from rfgabor.data.formats import without_suffix
 from rfgabor.data.tables import fold
-
-log = logging.getLogger(__name__)
 
 _WORDS = {
     "mask": "masks?|labels?|gt|ground[ _-]?truths?|segs?|segmentations?|annotations?|edges",
@@ -34,6 +31,7 @@ class Pairing(NamedTuple):
     images: list[str]  # every file that is neither a mask nor a region
     pairs: list[Pair]
     problems: list[str]
+    left_out: list[str]
 
 
 @lru_cache(maxsize=4096)
@@ -62,6 +60,10 @@ def pair_files(paths: Sequence[str], allow_missing: bool) -> Pairing | None:
     by_folder = {"image", "mask"} <= set(roles)
     if not by_folder:
         roles = [next((role for role in ("mask", "roi") if _AFFIX[role].search(stem)), "image") for stem in stems]
+        firsts = {stem for stem, role in zip(stems, roles, strict=True) if role == "mask"}
+        for i, stem in enumerate(stems):
+            if re.sub(r"[ _.-]\d+$", "", stem) in firsts:  # a_mask_1 is a further mask, if a_mask is there too
+                roles[i] = "mask"
     if "mask" not in roles:
         return None
 
@@ -79,6 +81,8 @@ def pair_files(paths: Sequence[str], allow_missing: bool) -> Pairing | None:
     for key, images in files["image"].items():
         if crowd := next((found for found in (images, masks[key], rois[key]) if len(found) > 1), None):
             problems.append(f"{' and '.join(crowd[:3])}: these share a name, so they cannot be paired. Keep one.")
+        elif not masks[key] and named_images and key[0] and not _read_folder(images[0].rpartition("/")[0])[0]:
+            problems.append(f"{images[0]}: its folder is named neither images nor masks. Rename or remove the folder.")
         elif not masks[key] or (files["roi"] and not rois[key]):
             incomplete.append(f"{images[0]}: no {'region' if masks[key] else 'mask'} has this name")
         else:
@@ -92,9 +96,8 @@ def pair_files(paths: Sequence[str], allow_missing: bool) -> Pairing | None:
     incomplete += [f"{path}: no image has this mask's name" for path in orphans]
     if not allow_missing:
         problems += [f"{text}. Add it, or set data.allow_missing=true to leave this file out." for text in incomplete]
-    elif incomplete:
-        log.warning("Left out %d files without a partner. The first is %s.", len(incomplete), incomplete[0])
-    return Pairing([path for path, role in zip(paths, roles, strict=True) if role == "image"], pairs, problems)
+    images = [path for path, role in zip(paths, roles, strict=True) if role == "image"]
+    return Pairing(images, pairs, problems, incomplete if allow_missing else [])
 
 
 def _partners(images: dict[Key, list[str]], others: dict[Key, list[str]]) -> dict[Key, list[str]]:

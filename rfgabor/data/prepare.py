@@ -5,7 +5,7 @@ import inspect
 import logging
 import pkgutil
 from dataclasses import replace
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import numpy as np
 import xxhash
@@ -71,8 +71,9 @@ def list_samples(settings: DataSettings) -> Manifest:
 
 
 def _checked(key: str, value: Any, annotation: Any) -> Any:
-    """Numbers and switches are held to their annotation; anything richer is the function's own business."""
-    if annotation not in (bool, int, float) and get_origin(annotation) is not Annotated:
+    """Numbers, switches and choices are held to their annotation; anything richer is the function's own business."""
+    origins = map(get_origin, (annotation, *get_args(annotation)))
+    if annotation not in (bool, int, float) and not {Annotated, Literal}.intersection(origins):
         return value
     try:
         return TypeAdapter(annotation).validate_python(value)
@@ -95,12 +96,13 @@ def prepare(settings: DataSettings, trained: Preprocess | None = None) -> Datase
     except Unreadable as error:
         packed, unreadable = error, error.problems
 
+    if isinstance(packed, Packed) and not any(manifest.groups or ()):
+        manifest = replace(manifest, groups=_patients_in_headers(manifest, packed, settings))
     ids = np.array(manifest.ids, str)
     given = np.array(manifest.splits, "<U5") if manifest.splits else np.full(count, "", "<U5")
     patients = np.array(manifest.groups, str) if manifest.groups and any(manifest.groups) else None
     by_patient = patients is not None and settings.group_by == "patient"
-    # Blank tiles are alike in any two slides, and tie nothing together.
-    telling = ~packed.blank if manifest.bags is not None else np.ones(count, bool)
+    telling = ~packed.blank  # blank tiles and slices are alike in any two patients, and tie nothing together
     telling[list(unreadable)] = False
     copies = owner[telling], packed.digests[telling]
     groups, leaks = _group(manifest, ids, patients if by_patient else None, given, copies)
@@ -108,6 +110,8 @@ def prepare(settings: DataSettings, trained: Preprocess | None = None) -> Datase
     labels: NDArray[Any] | None = manifest.labels
     if labels is not None:
         labels = labels.astype(np.int64 if labels.ndim == 1 else np.float32, copy=False)
+        if labels.ndim == 1 and manifest.bags is None and not manifest.trusted_splits:
+            check.warn_of_conflicts(manifest, check.straddling(*copies, labels + 1))
     splits, lacking = given, []
     try:
         if trained is None:
@@ -150,6 +154,18 @@ def prepare(settings: DataSettings, trained: Preprocess | None = None) -> Datase
     )
 
 
+def _patients_in_headers(manifest: Manifest, packed: Packed, settings: DataSettings) -> list[str] | None:
+    """DICOM's PatientID, if it ties any samples together. Anonymizers often give all files one, which tells nothing."""
+    if packed.patients is None:
+        return None
+    patients = packed.patients if manifest.bags is None else packed.patients[manifest.bags[:-1]]
+    named = patients[patients != ""]
+    if not 2 < len(set(named)) < len(named) or settings.group_by != "patient":
+        return None
+    log.info("Patients are taken from the DICOM files' PatientID; data.group_by=image passes them over")
+    return patients.tolist()
+
+
 def _group(
     manifest: Manifest,
     ids: NDArray[np.str_],
@@ -172,6 +188,8 @@ def _group(
         names = np.where(patients != "", patients, np.char.add("image ", ids))
         shared = check.straddling(*links[1], sides)
     group = connect(len(ids), links)
+    if patients is not None and (merged := len(set(names)) - len(set(group))):
+        log.info("Patients who share an identical image count as one, which makes %d fewer", merged)
     chained = [] if identical or shared or patients is None else check.straddling(np.arange(len(ids)), group, sides)
     return name_groups(group, names), [
         check.leaks(manifest, shared, "are both of patient {patient}"),

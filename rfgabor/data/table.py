@@ -12,10 +12,9 @@ from typing import Any, Literal
 import numpy as np
 
 from rfgabor.data.columns import Columns, read_columns
-from rfgabor.data.folder import check_mask_kind
 from rfgabor.data.labels import Labels, class_names, column_labels, joined_labels, single_labels
 from rfgabor.data.locate import ImageFinder, existing_folder, report_missing
-from rfgabor.data.manifest import Manifest
+from rfgabor.data.manifest import Background, Manifest
 from rfgabor.data.naming import one_spelling, patients_by_pattern, split_named
 from rfgabor.data.tables import is_blank
 from rfgabor.errors import InputError
@@ -41,6 +40,7 @@ def table(
     multilabel: bool = False,
     sheet: str | None = None,
     mask_kind: Literal["classes", "edges"] = "classes",
+    background: Background = None,
 ) -> Manifest:
     if not file:
         raise InputError("Set data.file to a CSV, TSV or Excel table with the columns image and label (or mask).")
@@ -87,7 +87,8 @@ def table(
         bags=np.array([0, *accumulate(map(len, samples.values()))], np.int64) if "bag" in roles else None,
         masks=[row.files["mask"] for row in heads] if "mask" in roles else None,
         rois=[row.files.get("roi") for row in heads] if "roi" in roles else None,
-        mask_kind=check_mask_kind(mask_kind),
+        mask_kind=mask_kind,
+        background=background,
         origins=[row.origin for row in heads],
         problems=problems,
     )
@@ -185,8 +186,8 @@ def _labels(rows: list[_Row], headers: list[str], classes: Sequence[Any] | None,
     cells = [row.labels[0] for row in rows]
     if multilabel:
         return joined_labels(cells, origins, classes)
-    # Beside +, a dash is a result and not a blank.
-    signs = {"+": "positive", "-": "negative"} if "+" in cells and "-" in cells else {}
+    # Beside + or 2+, a dash is a result and not a blank.
+    signs = {"+": "positive", "-": "negative"} if "-" in cells and any(cell.endswith("+") for cell in cells) else {}
     return single_labels([signs.get(cell, None if is_blank(cell) else cell) for cell in cells], origins, classes)
 
 
@@ -200,7 +201,7 @@ def _label_samples(
         if not (labelled := [i for i in members if known[i]]):
             unlabelled.append(rows[members[0]].origin)
             continue
-        first, *others = labelled
+        first, *others = [i for i in labelled if any(rows[i].labels)] or labelled
         for i in others:
             if labels.values[i].tobytes() != labels.values[first].tobytes():
                 problems.append(f"{rows[i].origin}: the bag {name!r} has another label in {rows[first].origin}.")

@@ -6,6 +6,7 @@ import re
 import unicodedata
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -20,6 +21,7 @@ HEADER_WITHIN = 50  # rows, so that titles and notes may come first
 SEPARATORS = ",;\t|"
 _BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-", "–", "—", "."}
 _XLSX, _XLS = b"PK\3\4", b"\xd0\xcf\x11\xe0"  # how the files start
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 Row = tuple[int, list[str]]
 
@@ -182,8 +184,20 @@ def _cell_text(value: Any, number_format: str | None) -> str:
     return "" if value is None else str(value)
 
 
+def _filled(rows: list[Row], merged: Iterable[tuple[int, int, int]]) -> list[Row]:
+    """A merged cell (column, first row, last row) shows one value for all its rows, but stores it in the first."""
+    numbers = [number for number, _ in rows]
+    for column, top, bottom in merged:
+        covered = rows[bisect_left(numbers, top) : bisect_right(numbers, bottom)]
+        for _, cells in covered if covered and covered[0][0] == top else ():
+            cells += [""] * (column + 1 - len(cells))
+            cells[column] = covered[0][1][column]
+    return rows
+
+
 def _xlsx_sheets(path: Path) -> dict[str, list[Row]]:
     from openpyxl import load_workbook
+    from openpyxl.utils import range_boundaries
 
     with zipfile.ZipFile(path) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
@@ -193,7 +207,9 @@ def _xlsx_sheets(path: Path) -> dict[str, list[Row]]:
             if sheet.sheet_state == "visible":
                 sheet.reset_dimensions()  # the declared extent may be too small, or a million empty rows
                 cells = ((_cell_text(cell.value, cell.number_format) for cell in row) for row in sheet.iter_rows())
-                sheets[sheet.title] = list(_numbered(cells))
+                with sheet._get_source() as source:  # a workbook that is only read does not list them
+                    merged = [range_boundaries(ref.decode()) for ref in _MERGED.findall(source.read())]
+                sheets[sheet.title] = _filled(list(_numbered(cells)), ((a - 1, top, end) for a, top, _, end in merged))
     return sheets
 
 
@@ -209,4 +225,8 @@ def _xls_sheets(path: Path) -> dict[str, list[Row]]:
         style = book.format_map.get(book.xf_list[cell.xf_index].format_key)
         return _cell_text(value, style and style.format_str)
 
-    return {s.name: list(_numbered(map(text, row) for row in s.get_rows())) for s in book.sheets() if not s.visibility}
+    def rows(sheet: Any) -> list[Row]:
+        merged = ((left, top + 1, bottom) for top, bottom, left, _ in sheet.merged_cells)
+        return _filled(list(_numbered(map(text, row) for row in sheet.get_rows())), merged)
+
+    return {sheet.name: rows(sheet) for sheet in book.sheets() if not sheet.visibility}

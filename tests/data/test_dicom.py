@@ -6,6 +6,8 @@ from pydicom.encaps import encapsulate
 from pydicom.pixels import apply_modality_lut, apply_windowing, convert_color_space
 
 from rfgabor.data.images import image_size, read_image, read_mask
+from rfgabor.data.prepare import prepare
+from rfgabor.data.settings import DataSettings
 from rfgabor.errors import InputError
 
 RNG = np.random.default_rng(0)
@@ -40,6 +42,17 @@ def test_stored_values_and_depth_are_kept(read):
 @pytest.mark.parametrize("tags", [{}, {"PresentationLUTShape": "INVERSE"}])
 def test_monochrome1_is_inverted_once(read, tags):
     np.testing.assert_array_equal(read(dicom(4095 - TWELVE, "MONOCHROME1", **tags)).pixels[..., 0], TWELVE)
+
+
+@pytest.mark.parametrize(
+    ("patients", "group_by", "groups"), [(10, "patient", 10), (10, "image", 20), (1, "patient", 20)]
+)
+def test_headers_name_the_patients_unless_all_share_one_id(tmp_path, patients, group_by, groups):
+    for number in range(20):
+        (path := tmp_path / f"{number % 2}/{number}.dcm").parent.mkdir(exist_ok=True)
+        dicom(np.roll(TWELVE, number), PatientID=f"P{number % patients}").save_as(path, enforce_file_format=True)
+    settings = DataSettings(name="folder", target="rfgabor.data.folder.folder", root=str(tmp_path), group_by=group_by)
+    assert len(set(prepare(settings).groups)) == groups
 
 
 def test_signed_values_start_at_black(read):

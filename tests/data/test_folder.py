@@ -121,6 +121,27 @@ def test_masks_can_be_passed_over(listed):
     assert (manifest.ids, manifest.masks) == (["benign/1.png", "malignant/2.png"], None)
 
 
+def test_further_masks_are_not_images_to_classify(listed):
+    assert listed("a/1.png a/1_mask.png a/1_mask_1.png b/2.png", use_masks=False).ids == ["a/1.png", "b/2.png"]
+
+
+@pytest.mark.parametrize(
+    ("names", "problem"),
+    [
+        ("train/images/1.png train/masks/1.png external/images/2.png external/masks/2.png", "not under train/"),
+        ("images/1.png ROIs/1.png", "would be a class"),
+        ("images/1.png mask/1.png 1st_manual/1_manual1.gif", "neither images nor masks"),
+        ("a/train/1.png a/test/2.png b/train/3.png a/stray.png", "a/stray.png: not in"),
+    ],
+)
+def test_layouts_that_could_be_misread_are_problems(listed, names, problem):
+    assert problem in "".join(listed(names, allow_missing=True).problems)
+
+
+def test_the_checks_own_picture_is_no_sample(listed):
+    assert listed("a/1.png b/2.png contact_sheet.png").problems == []
+
+
 def test_wrong_roots(listed, tmp_path):
     for root, message in (None, "Set data.root"), (tmp_path / "x", "not a folder"), (tmp_path, "holds no PNG"):
         with pytest.raises(InputError, match=message):

@@ -16,6 +16,9 @@ NAN = np.nan
         *("0/1", "-1/1", "No/YES", "false/true", "negative/positive", "Normal/Tumor", "benign/malignant"),
         *("normal/abnormal", "healthy/disease", "NORMAL/COVID", "control/case", "no_dr/dr", "nonfractured/fractured"),
         *("uninfected/infected", "normal/benign", "other/melanoma", "cat/dog", "2/10/100", "grade2/Grade10/x"),
+        *("healthy/unhealthy", "normal/not_normal", "normal/non-covid", "benign/non-benign", "notumor/glioma"),
+        *("Normal_cases/Malignant_cases", "healthy_control/alzheimer", "NonDemented/MildDemented", "HER2-/HER2+"),
+        *("1+/2+", "mass/nodule", "normal/nodule", "no/yes", "none/some", "bénin/tumeur", "No Finding/Edema"),
     ],
 )
 def test_class_order(order):
@@ -48,6 +51,7 @@ def test_given_classes_fix_the_order():
 
 def test_labels_joined_by_something_else_are_not_taken_for_a_class():
     assert "row 4: 'a;b' looks like several" in single_labels(["a", "b", "a;b"], ROWS[:3], None).problems[0]
+    assert "looks like several" in single_labels(["['a']", "['a', 'b']"], ROWS[:2], None).problems[0]
 
 
 @pytest.mark.parametrize(("third", "empty"), [("No Finding", [NAN, NAN]), ("|", [0, 0])])

@@ -24,7 +24,7 @@ def palette(indices):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(*images, suffix=".png", kind="classes", names=(), roi=None):
+    def read(*images, suffix=".png", kind="classes", names=(), roi=None, background=None):
         if roi is not None:
             Image.fromarray(roi).save(tmp_path / "roi.png")
             roi = tmp_path / "roi.png"
@@ -33,7 +33,7 @@ def read(tmp_path):
             image.save(tmp_path / f"mask{suffix}")
             codes.append(read_codes(tmp_path / f"mask{suffix}", roi, (48, 48), kind))
         table, classes = class_table(
-            [np.unique(mask).tolist() for mask in codes], list(names), kind, tmp_path / f"mask{suffix}"
+            [np.unique(mask).tolist() for mask in codes], list(names), kind, tmp_path / f"mask{suffix}", background
         )
         return np.array([to_classes(mask, table) for mask in codes]), classes
 
@@ -91,6 +91,23 @@ def test_named_classes_are_numbered_as_named(read):
 
 def test_255_beside_numbered_classes_is_unlabelled(read):
     assert np.array_equal(read(painted(THREE, 0, 1, 255))[0][0], painted(THREE, 0, 1, UNLABELLED))
+
+
+def test_a_palette_starts_with_the_background_and_may_end_in_void(read):
+    image = Image.fromarray(indices := np.where(Y > 44, np.uint8(255), THREE))
+    image.putpalette([68, 1, 84, 33, 145, 140, 253, 231, 37, *[1, 2, 3] * 252, 224, 224, 192])
+    assert np.array_equal(read(image)[0][0], indices)
+
+
+def test_a_white_background_reverses_the_order(read):
+    assert np.array_equal(read(painted(THREE, 255, 128, 0), background="white")[0][0], THREE)
+
+
+def test_two_names_make_the_greys_of_a_resized_mask_two_classes(read, caplog):
+    halved = painted(np.kron(DISC, np.ones((2, 2), np.uint8))[1:, 1:], 0, 255).crop((0, 0, 96, 96)).reduce(2)
+    halved.putpixel((25, 20), 191)
+    assert len(read(halved)[1]) == 5 and "name two in data.classes" in caplog.text
+    assert np.array_equal(read(halved, names="ab")[0][0], np.array(halved) > 127)
 
 
 def test_edges_are_found_in_either_polarity(read):

@@ -250,6 +250,26 @@ def test_bags_are_joined_by_a_shared_tile_but_not_by_a_blank_one(lab):
     assert lab.run(manifest).groups.tolist() == list("abcdefghijka")
 
 
+def test_a_blank_slice_joins_no_patients(lab):
+    slices = [each for patient in range(10) for each in (noise(patient), np.zeros((12, 12), np.uint8))]
+    patients = [str(row // 2) for row in range(20)]
+    assert lab.run(lab.listing(slices, groups=patients)).groups.tolist() == patients
+
+
+def test_one_image_with_two_labels_is_pointed_out(lab, caplog):
+    lab.run(lab.listing([noise(max(seed, 1)) for seed in range(20)]))
+    assert "1 identical images have different labels" in caplog.text
+
+
+def test_masks_with_white_borders_are_never_guessed(lab):
+    mask = np.pad(np.zeros((4, 4), np.uint8), 4, constant_values=255)
+    manifest = lab.listing(labels=None, classes=[], masks=lab.save([mask] * 20, "mask"))
+    with pytest.raises(InputError, match=r"data\.background=white"):
+        lab.run(manifest)
+    for background, foreground in ("white", 0), ("black", 255):
+        assert np.array_equal(next(lab.run(replace(manifest, background=background)).masks_of([0])), mask == foreground)
+
+
 def test_a_finding_absent_from_test_is_only_logged(lab, caplog):
     labels = np.c_[np.arange(20) % 2, np.arange(20) < 2].astype(np.float32)
     assert len(lab.run(lab.listing(labels=labels, splits=GIVEN)).rows("test")) == 4

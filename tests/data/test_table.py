@@ -1,5 +1,7 @@
 import numpy as np
+import openpyxl
 import pytest
+import xlwt
 
 from rfgabor.data.table import table
 from rfgabor.errors import InputError
@@ -37,11 +39,41 @@ def test_kaggles_layout_and_ids_that_look_like_numbers(listed, tmp_path):
     assert manifest.images == [tmp_path / "train/00123.tif", tmp_path / "train/1e5.tif"]
 
 
-@pytest.mark.parametrize("name", ["x\\007.png", "./x/007.png", "007.PNG", "X/007", "7", "{}/x/007.png"])
+@pytest.mark.parametrize(
+    "name", ["x\\007.png", "./x/007.png", "007.PNG", "X/007", "7", "7.png", "{}/x/007.png", "D:\\me\\x\\007.png"]
+)
 def test_ways_to_name_an_image(listed, tmp_path, name):
     manifest = listed(f"image,label\n{name.format(tmp_path)},1\n", "x/007.png")
     assert manifest.images == [tmp_path / "x/007.png"]
     assert str(tmp_path) not in manifest.ids[0]
+
+
+def test_a_dash_beside_scores_is_a_class(listed):
+    assert listed("image,label\na,-\nb,1+\nc,2+\n").classes == ["1+", "2+", "negative"]
+
+
+def test_a_bags_joined_labels_may_stand_on_one_row(listed):
+    manifest = listed("image,bag,label\na,x,\nb,x,p|q\nc,y,\n")
+    assert (manifest.labels.tolist(), manifest.problems) == ([[1, 1], [0, 0]], [])
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".xls"])
+def test_a_merged_cell_counts_for_all_its_rows(tmp_path, suffix):
+    rows = [["image", "label", "split"], ["a", "x", "test"], ["b", "y"], ["c", "x", "train"]]
+    for name in "abc":
+        (tmp_path / f"{name}.png").touch()
+    if suffix == ".xlsx":
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        book.active.merge_cells("C2:C3")
+    else:
+        sheet = (book := xlwt.Workbook()).add_sheet("s")
+        for number, row in enumerate(rows):
+            for column, cell in enumerate(row):
+                sheet.write_merge(number, number + (cell == "test"), column, column, cell)
+    book.save(path := str(tmp_path / f"t{suffix}"))
+    assert table(path).splits == ["test", "test", "train"]
 
 
 def test_root_holds_the_images(listed, tmp_path):
