@@ -89,13 +89,21 @@ class _Protocol:
     images: int | None  # None: the paper's images are not public
     epochs: int | None
     backbones: tuple[str, ...]
+    augments: tuple[str, ...]
 
 
 _PROTOCOLS = {
-    "pcam": _Protocol(327_680, 300, ("densenet121",)),
-    "endothelium": _Protocol(None, 300, ("unet", "denseunet")),
-    "inbreast": _Protocol(410, 1000, ("resnet18", "alexnet")),
-    "chestxray14": _Protocol(112_120, None, ("densenet121",)),
+    "pcam": _Protocol(327_680, 300, ("densenet121",), ("none", "dihedral")),
+    "endothelium": _Protocol(None, 300, ("unet", "denseunet"), ("dihedral",)),
+    "inbreast": _Protocol(410, 1000, ("resnet18", "alexnet"), ("mammogram",)),
+    "chestxray14": _Protocol(112_120, None, ("densenet121",), ("flip_rotate",)),
+}
+
+
+_SIZES: dict[str, dict[str, object]] = {
+    "densenet121": {"depths": [6, 12, 24, 16], "growth": 32},
+    "unet": {"widths": [32, 64, 96, 128]},
+    "denseunet": {"depths": [6, 12, 24, 48], "growth": 8},
 }
 
 
@@ -111,6 +119,12 @@ def _differences(setting: Setting) -> list[str]:
         found.append(f"{epochs:.0f} epochs, not {paper.epochs}")
     if backbone not in paper.backbones:
         found.append(f"backbone {backbone}")
+    if any(setting.values.get(f"backbone.{key}", size) != size for key, size in _SIZES.get(str(backbone), {}).items()):
+        found.append("a network of another size")
+    if setting.values.get("backbone.pretrained"):
+        found.append("pretrained")
+    if (augment := setting.values.get("augment.name", paper.augments[0])) not in paper.augments:
+        found.append(f"augmentation {augment}")
     if data == "inbreast" and setting.record.grouped_by == "patient":
         found.append("folds by patient, not by image")
     return found

@@ -18,6 +18,8 @@ from rfgabor.reports.wording import count, lower_is_better
 
 # Settings that decide which images are tested.
 _SPLIT = ("data.name", "data.folds", "data.split_seed", "data.validation", "data.limit")
+_MEASURES = ("cells", "density", "cv", "hex")  # neither more nor less of these is better
+_SHAPING = ("data.size", "data.fit", "data.foreground", "data.channels")  # they change the data, and so name it
 
 
 @dataclass
@@ -57,7 +59,7 @@ class Study:
 
 def _ground(record: Record) -> tuple[tuple[str, str], ...]:
     """What runs must share to be compared."""
-    shared = {key: str(record.settings.get(key)) for key in _SPLIT}
+    shared = {key: str(record.settings.get(key)) for key in (*_SPLIT, *_SHAPING)}
     shared |= {"data": record.data, "code": record.code, "grouped by": record.grouped_by}
     return tuple(shared.items())
 
@@ -67,6 +69,7 @@ def make_studies(sweep: Sweep, metric: str | None) -> list[Study]:
     if metric is not None:
         metric = metric.removeprefix("test/")
         known = {key[5:] for run in sweep.finished for key in run.metrics if key.startswith("test/")}
+        known = {name for name in known if name.removesuffix("_label") not in _MEASURES}
         if known and metric not in known:
             names = sorted(name for name in known if "/" not in name and not name.endswith(("_low", "_high")))
             raise InputError(f"No run has a test score called {metric!r}. Choose --metric from {', '.join(names)}.")

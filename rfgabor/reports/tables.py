@@ -134,7 +134,10 @@ def _pooled(study: Study) -> Table:
         seeds = list(setting.pooled.values())
         means = [number(float(np.mean([scores.get(key[5:], np.nan) for scores in seeds])), key) for key in keys]
         rows.append([setting.label, str(len(seeds)), _whole(seeds[0]["images"]), *means])
-    caption = "The test predictions of all folds scored as one set, then the mean over seeds. The files are in pooled/."
+    caption = (
+        f"The test predictions of {len({run.replicate[0] for run in study.runs})} folds scored as one set, "
+        "then the mean over seeds. The files are in pooled/."
+    )
     return Table("pooled", "Pooled out of fold", caption, ["Setting", "Seeds", "Images", *map(heading, keys)], rows)
 
 

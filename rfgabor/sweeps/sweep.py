@@ -36,6 +36,11 @@ def run_sweep(
 ) -> None:
     jobs = _named(plan(context.config_loader, config, grids, arguments))
     folder = _folder(jobs, str(config.hydra.sweep.dir))
+    # A run keeps the name that it got when its data was the only one.
+    jobs = {
+        job.identity.name if RunFolder(folder / job.identity.name).holds(job.identity) else name: job
+        for name, job in jobs.items()
+    }
     pending = _unfinished(folder, jobs)
     log.info("Sweep: %s; %d distinct runs, %d of them finished", folder, len(jobs), len(jobs) - len(pending))
     if pending:
@@ -82,7 +87,7 @@ def _folder(jobs: dict[str, Job], asked: str) -> Path:
         first = next(iter(jobs.values())).settings
         source = Path(first.data.file or first.data.root or "").stem if first.data.name in ("folder", "table") else ""
         folder /= safe_name(first.name or source or first.data.name)
-        if text := conflict(folder):
+        if text := conflict(folder) or _outdated(folder, jobs):
             log.info("%s, so that sweep is left as it is", text)
             versions = sorted({job.identity.version for job in jobs.values()})
             folder = folder.with_name(f"{folder.name}-{digest(''.join(versions))[:6]}")
@@ -97,6 +102,14 @@ def _folder(jobs: dict[str, Job], asked: str) -> Path:
     ):
         raise InputError(f"{folder} holds a results.csv that is not a sweep's. Choose another hydra.sweep.dir.")
     return folder
+
+
+def _outdated(folder: Path, jobs: dict[str, Job]) -> str | None:
+    """New seeds conflict with no run, but belong with the runs of their own data and code."""
+    ours = {(job.identity.data, job.identity.code) for job in jobs.values()}
+    records = (RunFolder(path.parent).record() for path in folder.glob("*/last.ckpt"))
+    alike = ((record["data"], record["code"]) in ours for record in records if record)
+    return None if next(alike, True) or any(alike) else f"{folder} holds runs on other data or code"
 
 
 def _launch(context: HydraContext, main: TaskFunction, config: DictConfig, folder: Path, jobs: dict[str, Job]) -> None:

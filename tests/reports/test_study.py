@@ -122,6 +122,15 @@ def test_an_undefined_score_is_left_out_and_said(tmp_path):
     assert "undefined in 1 run" in study.notes[0]
 
 
+def test_groups_say_which_size_they_are_and_another_network_is_marked(tmp_path):
+    for size in (48, 96):
+        own = {"data.name": "pcam", "data.size": size, "backbone.name": "densenet121", "backbone.growth": 4}
+        write_run(tmp_path, own, metrics={"valtest/accuracy_8view": 0.8}, record={"data": str(size)})
+    studies = make_studies(read_sweep(tmp_path), None)
+    assert sorted(study.name.split(", ")[1] for study in studies) == ["data.size 48", "data.size 96"]
+    assert "a network of another size" in published(studies[0])[0].differences
+
+
 def test_published_figures_are_marked_only_where_the_protocol_differs(tmp_path):
     pcam = {"data.name": "pcam", "backbone.name": "densenet121", "augment.name": "none"}
     write_run(tmp_path, pcam, metrics={"valtest/accuracy_8view": 0.8})

@@ -1,5 +1,8 @@
+import json
 import subprocess
 import sys
+from dataclasses import asdict, replace
+from types import SimpleNamespace
 
 import pytest
 from hydra import compose, initialize_config_module
@@ -10,7 +13,7 @@ from rfgabor.cli import CONF, resolved
 from rfgabor.errors import InputError
 from rfgabor.runs.identity import identify
 from rfgabor.settings import Settings, parse
-from rfgabor.sweeps import slots
+from rfgabor.sweeps import slots, sweep
 from rfgabor.sweeps.plan import Composer, expand
 
 RUNS = {
@@ -39,6 +42,19 @@ def test_each_sweep_has_its_distinct_runs_and_quick_composing_is_hydras(name):
 def test_the_command_line_replaces_a_grids_axis_and_seeds_vary_slowest():
     jobs = [job for job, _ in expand(OverridesParser.create(), ["a=1,2 b=1", "a=3 b=2,3"], ["seed=5,4", "b=7"])]
     assert jobs == [[f"a={a}", "b=7", f"seed={seed}"] for seed in (5, 4) for a in (1, 2, 3)]
+
+
+def test_further_seeds_follow_the_runs_of_their_own_code(configure, tmp_path, monkeypatch):
+    def folder(seed, code):
+        identity = replace(identify(settings := configure(f"seed={seed}"), "data"), code=code)
+        found = sweep._folder({identity.name: SimpleNamespace(identity=identity, settings=settings)}, "multirun")
+        (run := found / identity.name).mkdir(parents=True)
+        (run / "run.json").write_text(json.dumps({"format": 1, **asdict(identity)}))
+        (run / "last.ckpt").touch()
+        return found
+
+    monkeypatch.chdir(tmp_path)
+    assert folder(0, "old") == folder(1, "old") != folder(0, "new") == folder(2, "new")
 
 
 def test_an_endless_sweep_is_refused_at_once():
