@@ -40,7 +40,7 @@ data:
   limit: null # at most this many samples a split, for a quick trial
   batch_size: 32 # over all devices
   balanced: false # equal numbers of each class in a batch
-  normalize: auto # train (the training part's statistics) or imagenet; auto follows backbone.pretrained
+  normalize: auto # train (the training part's statistics) or imagenet; auto is what pretrained weights expect, else train
   resident: auto # keep the pixels on the device if they fit
 
 task:

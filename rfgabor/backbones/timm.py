@@ -35,6 +35,7 @@ class Timm(nn.Module):
         super().__init__()
         size = tuple(image_size) if image_size else _config(model).get("input_size", (3, 224, 224))[1:]
         self.body = _create(model, in_channels, size, pretrained)
+        self.statistics = tuple(_config(model).get(key) for key in ("mean", "std"))  # that its weights expect
         self.channels_last = getattr(self.body, "output_fmt", None) == "NHWC"
         try:
             self.out_channels, layers = self._probe(torch.zeros(1, in_channels, *size))

@@ -114,7 +114,7 @@ def new_task(settings: Settings, dataset: Dataset, last: Mapping[str, Any] | Non
     task.check(dataset)
     _check_settings(settings, dataset, task)
     if weights is None:
-        mean, std = _statistics(settings, dataset)
+        mean, std = _statistics(settings, dataset, task.backbone)
         task.mean.copy_(mean.view_as(task.mean))
         task.std.copy_(std.view_as(task.std))
         task.adapt(dataset)
@@ -167,11 +167,16 @@ def _check_settings(settings: Settings, dataset: Dataset, task: Task) -> None:
     task.train()
 
 
-def _statistics(settings: Settings, dataset: Dataset) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each channel's mean and deviation: ImageNet's, or those of an even sample of the training part alone."""
+def _statistics(settings: Settings, dataset: Dataset, backbone: nn.Module) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each channel's mean and deviation: those of the pretraining, or of an even sample of the training part."""
     normalize, channels = settings.data.normalize, dataset.preprocess.channels
     if normalize == "imagenet" or (normalize == "auto" and settings.backbone.options.get("pretrained")):
-        mean, std = torch.tensor(IMAGENET).view(2, channels, -1).mean(2)
+        own = getattr(backbone, "statistics", IMAGENET)
+        mean, std = (
+            torch.tensor(own if normalize == "auto" and all(own) else IMAGENET, dtype=torch.float32)
+            .view(2, channels, -1)
+            .mean(2)
+        )
         return mean, std
     rows = dataset.rows("train")
     if dataset.sizes is not None:

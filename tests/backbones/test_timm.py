@@ -3,9 +3,11 @@ import timm
 import torch
 
 from rfgabor.backbones.timm import Timm
+from rfgabor.data.prepare import prepare
 from rfgabor.errors import InputError
 from rfgabor.nn import DConv2d, DGConv2d, GConv2d, Rotaflip, SpecialConv2d
 from rfgabor.nn.plan import ConvPlan
+from rfgabor.runs.model import new_task
 
 
 @pytest.mark.parametrize(
@@ -18,6 +20,14 @@ def test_every_parameter_learns(name, side):
     assert out.shape == (2, model.out_channels, side, side)
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
     assert all(any(isinstance(m, kind) for m in model.modules()) for kind in (SpecialConv2d, Rotaflip))
+
+
+def test_pretrained_weights_get_the_statistics_that_they_expect(configure, tmp_path):
+    torch.save(timm.create_model("test_resnet").state_dict(), weights := tmp_path / "w.pth")
+    settings = configure(
+        "backbone=timm", "backbone.model=test_resnet", f"backbone.pretrained={weights}", "data.samples=60"
+    )
+    assert new_task(settings, prepare(settings.data))[0].mean.flatten().tolist() == [0.5] * 3
 
 
 def test_a_channels_last_model_gives_channels_first():
