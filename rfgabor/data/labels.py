@@ -20,14 +20,14 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _NEGATIONS = ("no", "non", "not", "without", "un")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[^\W_a-z]+(?![a-z])")  # NonDemented is two
 _HEALTHY = {"normal", "normals", "healthy", "control", "controls"}
-_ZERO, _ONE = (
+ZERO, _ONE = (
     {"0", "no", "n", "false", "neg", "negative", "absent"},
     {"1", "yes", "y", "true", "pos", "positive", "present"},
 )
 # Of two classes, the one with the higher rank is the positive one. Any other name has rank 0.
 _RANKS = {
     **dict.fromkeys(_HEALTHY, -4),
-    **dict.fromkeys([*_ZERO, *_NO_FINDING, "background", "wildtype"], -2),
+    **dict.fromkeys([*ZERO, *_NO_FINDING, "background", "wildtype"], -2),
     **dict.fromkeys(["benign", "low", "lowgrade", "mild", "other", "others", "nevus", "uninfected"], -1),
     **dict.fromkeys([*_ONE, "abnormal", "tumor", "tumour", "cancer", "malignant", "disease", "diseased", "case"], 1),
 }
@@ -66,7 +66,7 @@ def single_labels(names: Sequence[str | None], origins: Sequence[str], classes: 
     keys = {_key(name) for name in ordered}
     for name in ordered if classes is None else ():
         parts = re.split("[;,]", name)
-        if len(parts) > 1 and (name.startswith("[") or any(_key(part) in keys for part in parts)):
+        if len(parts) > 1 and (re.fullmatch(r"\[['\"].*\]", name) or any(_key(part) in keys for part in parts)):
             problems.append(
                 f"{origins[names.index(name)]}: {name!r} looks like several labels. Join them with |, or list the "
                 "classes in data.classes if it is one."
@@ -102,7 +102,7 @@ def column_labels(columns: Mapping[str, Sequence[str]], origins: Sequence[str]) 
     values = np.full((len(origins), len(columns)), np.nan, np.float32)
     problems = []
     for label, (name, cells) in enumerate(columns.items()):
-        meanings = {cell: 0 if _key(cell) in _ZERO else 1 if _key(cell) in _ONE else None for cell in set(cells)}
+        meanings = {cell: 0 if _key(cell) in ZERO else 1 if _key(cell) in _ONE else None for cell in set(cells)}
         for row, cell in enumerate(cells):
             if meanings[cell] is not None:
                 values[row, label] = meanings[cell]
@@ -127,7 +127,7 @@ def _rank(name: str, names: Iterable[str]) -> int:
         rest = key.removeprefix(prefix)
         if rest != key and (rest in known or (words[:1] == [prefix] and rest)):
             return 1 if _RANKS.get(rest, 0) < 0 else -3  # what is not benign is the finding
-    return _RANKS.get(key, -4 if _HEALTHY.intersection(words) else 0)
+    return _RANKS.get(key, -2 if _HEALTHY.intersection(words) else 0)
 
 
 def _index(counts: Counter[str], classes: Sequence[Any] | None) -> tuple[list[str], dict[str, int]]:

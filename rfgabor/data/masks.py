@@ -111,11 +111,12 @@ def class_table(
     table = {OUTSIDE: UNLABELLED}
     if len(codes) < 2:
         raise InputError("All masks hold one and the same value, so there is nothing to learn: check the mask files.")
-    if background == "white":
+    if background == "white" and kind != "edges":
         if codes[-1] >= COLOUR:
             raise InputError("data.background=white is for grey masks, and these have colours. Leave it out.")
         return _in_order(codes[::-1], names)
-    if len(names) == 2 and len(codes) > 3 and codes[-1] == 255:  # the greys of a resized outline
+    if len(names) == 2 and len(codes) > 3 and codes[-1] == 255 and codes[-2] >= 32:
+        log.info("Masks have two names and %d greys, as a resized outline does: they are cut at 128", len(codes))
         return table | {code: int(code > 127) for code in codes}, names
     # 1, white and one colour all say "yes", as long as no mask holds two of them.
     spellings = set(codes[:-1] if codes[-1] >= COLOUR else codes) <= ON | {0}
@@ -151,9 +152,12 @@ def _in_order(codes: list[int], names: list[str]) -> tuple[dict[int, int], list[
 
 
 def count_white_rim(codes: NDArray[Any]) -> NDArray[np.int64]:
-    """How many of the outermost pixels are white, and how many there are."""
-    rim = np.concatenate([codes[0], codes[-1], codes[:, 0], codes[:, -1]])
-    return np.array([(rim == 255).sum(), len(rim)])
+    """Of the first and last labelled pixel in each row and column: how many are white, and how many there are."""
+    ends = []
+    for lines in (codes, codes[:, ::-1], codes.T, codes.T[:, ::-1]):
+        ends.append(lines[np.arange(len(lines)), (lines != OUTSIDE).argmax(1)])
+    rim = np.concatenate(ends)
+    return np.array([(rim == 255).sum(), (rim != OUTSIDE).sum()])
 
 
 def to_classes(codes: NDArray[Any], table: dict[int, int]) -> NDArray[np.uint8]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rfgabor.data.formats import without_suffix
+from rfgabor.data.naming import split_named
 from rfgabor.data.tables import fold
 
 _WORDS = {
@@ -81,7 +82,12 @@ def pair_files(paths: Sequence[str], allow_missing: bool) -> Pairing | None:
     for key, images in files["image"].items():
         if crowd := next((found for found in (images, masks[key], rois[key]) if len(found) > 1), None):
             problems.append(f"{' and '.join(crowd[:3])}: these share a name, so they cannot be paired. Keep one.")
-        elif not masks[key] and named_images and key[0] and not _read_folder(images[0].rpartition("/")[0])[0]:
+        elif (
+            not masks[key]
+            and named_images
+            and not all(map(split_named, key[0]))
+            and not _read_folder(images[0].rpartition("/")[0])[0]
+        ):
             problems.append(f"{images[0]}: its folder is named neither images nor masks. Rename or remove the folder.")
         elif not masks[key] or (files["roi"] and not rois[key]):
             incomplete.append(f"{images[0]}: no {'region' if masks[key] else 'mask'} has this name")

@@ -155,10 +155,12 @@ def prepare(settings: DataSettings, trained: Preprocess | None = None) -> Datase
 
 
 def _patients_in_headers(manifest: Manifest, packed: Packed, settings: DataSettings) -> list[str] | None:
-    """DICOM's PatientID, if it ties any samples together. Anonymizers often give all files one, which tells nothing."""
+    """DICOM's PatientID, if it ties any samples together. One that most files share is an anonymizer's."""
     if packed.patients is None:
         return None
     patients = packed.patients if manifest.bags is None else packed.patients[manifest.bags[:-1]]
+    names, counts = np.unique(patients, return_counts=True)
+    patients = np.where(np.isin(patients, names[counts > len(patients) / 2]), "", patients)
     named = patients[patients != ""]
     if not 2 < len(set(named)) < len(named) or settings.group_by != "patient":
         return None

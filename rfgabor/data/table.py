@@ -5,14 +5,14 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from rfgabor.data.columns import Columns, read_columns
-from rfgabor.data.labels import Labels, class_names, column_labels, joined_labels, single_labels
+from rfgabor.data.labels import ZERO, Labels, class_names, column_labels, joined_labels, single_labels
 from rfgabor.data.locate import ImageFinder, existing_folder, report_missing
 from rfgabor.data.manifest import Background, Manifest
 from rfgabor.data.naming import one_spelling, patients_by_pattern, split_named
@@ -57,6 +57,8 @@ def table(
         for number, cells in source.rows
     ]
     listed = [row for row in listed if any(row.cells.values()) or any(row.labels)]
+    # Rows under merged cells may differ only in columns that we do not read.
+    listed = [next(same) for _, same in groupby(listed, lambda row: (row.cells, row.labels))]
     rows = _with_files(listed, top, path.parent, allow_missing, problems)
     if not rows:
         raise InputError(" ".join([f"{path} has no usable row below its header.", *problems[:3]]))
@@ -186,8 +188,10 @@ def _labels(rows: list[_Row], headers: list[str], classes: Sequence[Any] | None,
     cells = [row.labels[0] for row in rows]
     if multilabel:
         return joined_labels(cells, origins, classes)
-    # Beside + or 2+, a dash is a result and not a blank.
-    signs = {"+": "positive", "-": "negative"} if "-" in cells and any(cell.endswith("+") for cell in cells) else {}
+    # Beside + or 2+, a dash is a result and not a blank, unless another label says "negative".
+    words = {cell.casefold() for cell in cells} - {"-"}
+    result = any(each.endswith("+") for each in words) and not any(each.endswith("-") or each in ZERO for each in words)
+    signs = {"+": "positive", "-": "negative"} if "-" in cells and (result or "+" in cells) else {}
     return single_labels([signs.get(cell, None if is_blank(cell) else cell) for cell in cells], origins, classes)
 
 

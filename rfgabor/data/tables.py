@@ -108,9 +108,15 @@ def read_table(path: Path, expected: Sequence[str], sheet: str | None = None) ->
                 f"{table.origin(number)}: it has more cells than the header. Put quotes around a cell that holds the "
                 "separator."
             )
-        elif cells != table.header:  # files joined end to end repeat their header
+        elif not _repeats(cells, table.header, wanted):
             table.rows.append((number, cells + [""] * (len(table.header) - len(cells))))
     return table
+
+
+def _repeats(cells: list[str], header: list[str], wanted: re.Pattern[str]) -> bool:
+    """Files joined end to end repeat their header, and so does a header whose cells are merged over two rows."""
+    same = (cell for cell, title in zip(cells, header, strict=False) if cell == title)
+    return cells == header or sum(bool(wanted.fullmatch(name_key(cell))) for cell in same) > 1
 
 
 def _check_size(path: Path, size: int) -> None:

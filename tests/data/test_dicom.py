@@ -55,6 +55,15 @@ def test_headers_name_the_patients_unless_all_share_one_id(tmp_path, patients, g
     assert len(set(prepare(settings).groups)) == groups
 
 
+def test_a_placeholder_beside_real_ids_is_no_patient(tmp_path):
+    for number in range(30):
+        (path := tmp_path / f"{number % 2}/{number}.dcm").parent.mkdir(exist_ok=True)
+        patient = f"P{number // 2}" if number < 10 else "Anonymous"
+        dicom(np.roll(TWELVE, number), PatientID=patient).save_as(path, enforce_file_format=True)
+    settings = DataSettings(name="folder", target="rfgabor.data.folder.folder", root=str(tmp_path))
+    assert len(set(prepare(settings).groups)) == 25
+
+
 def test_signed_values_start_at_black(read):
     np.testing.assert_array_equal(read(dicom(TWELVE.astype(np.int16) - 2048)).pixels[..., 0], TWELVE)
 

@@ -138,6 +138,10 @@ def test_layouts_that_could_be_misread_are_problems(listed, names, problem):
     assert problem in "".join(listed(names, allow_missing=True).problems)
 
 
+def test_test_images_without_masks_may_be_left_out(listed):
+    assert listed("train/images/1.png train/masks/1.png test/2.png", allow_missing=True).problems == []
+
+
 def test_the_checks_own_picture_is_no_sample(listed):
     assert listed("a/1.png b/2.png contact_sheet.png").problems == []
 

@@ -19,6 +19,7 @@ NAN = np.nan
         *("healthy/unhealthy", "normal/not_normal", "normal/non-covid", "benign/non-benign", "notumor/glioma"),
         *("Normal_cases/Malignant_cases", "healthy_control/alzheimer", "NonDemented/MildDemented", "HER2-/HER2+"),
         *("1+/2+", "mass/nodule", "normal/nodule", "no/yes", "none/some", "bénin/tumeur", "No Finding/Edema"),
+        "non-glaucoma/normal tension glaucoma",
     ],
 )
 def test_class_order(order):

@@ -87,6 +87,8 @@ def test_named_classes_are_numbered_as_named(read):
     assert np.array_equal(read(painted(DISC, 0, 2), names="abc")[0][0], 2 * DISC)
     with pytest.raises(InputError, match="names 2 classes"):
         read(painted(THREE, 0, 1, 2), names="ab")
+    with pytest.raises(InputError, match="names 2 classes"):
+        read(painted(np.where(Y > 44, 3, THREE), 0, 1, 2, 255), names="ab")
 
 
 def test_255_beside_numbered_classes_is_unlabelled(read):
@@ -113,6 +115,7 @@ def test_two_names_make_the_greys_of_a_resized_mask_two_classes(read, caplog):
 def test_edges_are_found_in_either_polarity(read):
     images = painted(LINES, 0, 255), painted(LINES, 255, 0), painted(LINES, (255, 255, 255), (255, 0, 0))
     assert (read(*images, kind="edges")[0] == LINES).all()
+    assert (read(*images, kind="edges", background="white")[0] == LINES).all()
 
 
 def test_grey_or_a_region_leaves_edges_unlabelled(read):

@@ -265,7 +265,7 @@ def test_masks_with_white_borders_are_never_guessed(lab):
     mask = np.pad(np.zeros((4, 4), np.uint8), 4, constant_values=255)
     manifest = lab.listing(labels=None, classes=[], masks=lab.save([mask] * 20, "mask"))
     with pytest.raises(InputError, match=r"data\.background=white"):
-        lab.run(manifest)
+        lab.run(manifest, size=(12, 20), fit="pad")
     for background, foreground in ("white", 0), ("black", 255):
         assert np.array_equal(next(lab.run(replace(manifest, background=background)).masks_of([0])), mask == foreground)
 

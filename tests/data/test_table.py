@@ -50,6 +50,12 @@ def test_ways_to_name_an_image(listed, tmp_path, name):
 
 def test_a_dash_beside_scores_is_a_class(listed):
     assert listed("image,label\na,-\nb,1+\nc,2+\n").classes == ["1+", "2+", "negative"]
+    assert listed("image,label\na,-\nb,HER2+\nc,HER2-\n").classes == ["HER2-", "HER2+"]
+
+
+def test_rows_that_merged_cells_repeat_count_once(listed):
+    manifest = listed("image,label,size\nimage,label,mm\na,x,1\na,x,2\nb,y,3\n")
+    assert (manifest.ids, manifest.problems) == (["a", "b"], [])
 
 
 def test_a_bags_joined_labels_may_stand_on_one_row(listed):
