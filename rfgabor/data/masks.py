@@ -142,7 +142,10 @@ def _in_order(codes: list[int], names: list[str]) -> tuple[dict[int, int], list[
     if len(codes) > MAX_CLASSES:
         raise InputError(f"The masks hold {len(codes)} values, and the limit is {MAX_CLASSES}: use one for each class.")
     if not names and len(codes) == 5 and all(abs(code - 64 * n) < 2 for n, code in enumerate(codes)):
-        log.warning("Masks have five evenly spaced greys. If they are two classes, resized, name two in data.classes")
+        raise InputError(
+            "The masks hold five evenly spaced greys: five classes, or two whose outline was resized. "
+            "Say which by giving five or two names in data.classes."
+        )
     titles = [f"#{code - COLOUR:06x}" if code >= COLOUR else str(code) for code in codes]
     if names and len(names) != len(codes):
         raise InputError(f"The data names {len(names)} classes, but its masks hold the values {', '.join(titles)}.")

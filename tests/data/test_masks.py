@@ -105,10 +105,12 @@ def test_a_white_background_reverses_the_order(read):
     assert np.array_equal(read(painted(THREE, 255, 128, 0), background="white")[0][0], THREE)
 
 
-def test_two_names_make_the_greys_of_a_resized_mask_two_classes(read, caplog):
+def test_two_names_make_the_greys_of_a_resized_mask_two_classes(read):
     halved = painted(np.kron(DISC, np.ones((2, 2), np.uint8))[1:, 1:], 0, 255).crop((0, 0, 96, 96)).reduce(2)
     halved.putpixel((25, 20), 191)
-    assert len(read(halved)[1]) == 5 and "name two in data.classes" in caplog.text
+    with pytest.raises(InputError, match="five or two names"):
+        read(halved)
+    assert read(halved, names="abcde")[0].max() == 4
     assert np.array_equal(read(halved, names="ab")[0][0], np.array(halved) > 127)
 
 
